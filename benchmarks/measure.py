@@ -1,0 +1,43 @@
+"""What all benchmarks share: a stopwatch, and a record that names the hardware."""
+
+import os
+import platform
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from perturblab.core.console import print_json
+from perturblab.core.files import write_json
+
+RESULTS = Path(__file__).parent / "results"
+T = TypeVar("T")
+
+
+def timed(work: Callable[[], T]) -> tuple[float, T]:
+    """Seconds on the wall clock, queued GPU work included, and the result."""
+    _wait_for_gpu()
+    start = time.perf_counter()
+    result = work()
+    _wait_for_gpu()
+    return time.perf_counter() - start, result
+
+
+def record(name: str, figures: dict[str, Any]) -> None:
+    """Print the figures and keep them as results/NAME.json."""
+    gpu = _cuda()
+    hardware = gpu.get_device_name() if gpu else f"{os.cpu_count()} {platform.machine()} cores"
+    figures = {"hardware": hardware, **figures}
+    print_json(figures)
+    write_json(RESULTS / f"{name}.json", figures)
+
+
+def _cuda() -> Any:
+    torch = sys.modules.get("torch")
+    return torch.cuda if torch and torch.cuda.is_initialized() else None
+
+
+def _wait_for_gpu() -> None:
+    if gpu := _cuda():
+        gpu.synchronize()

@@ -1,0 +1,1 @@
+"""Chinese event extraction and adversarial image detection."""

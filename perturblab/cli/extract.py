@@ -1,0 +1,3 @@
+from perturblab.core.console import new_app
+
+app = new_app()

@@ -1,0 +1,1 @@
+"""What both tracks share: errors, files, devices and result rows."""

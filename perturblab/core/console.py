@@ -1,0 +1,50 @@
+"""How commands and stages talk: JSON on stdout; progress, warnings and errors on stderr."""
+
+import json
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import typer
+from tqdm import tqdm
+
+from perturblab.core.errors import InputError
+
+T = TypeVar("T")
+
+
+def print_json(value: Any) -> None:
+    """Print one line of JSON."""
+    print(json.dumps(value, ensure_ascii=False, allow_nan=False))
+
+
+def progress(items: Iterable[T] | None, label: str, total: int | None = None) -> "tqdm[T]":
+    """A progress bar that redraws rarely when stderr is a log, and not at all for quick work."""
+    return tqdm(items, desc=label, total=total, delay=2, mininterval=0.2 if sys.stderr.isatty() else 30)
+
+
+def new_app(help_text: str | None = None) -> typer.Typer:
+    return typer.Typer(help=help_text, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+
+def run_app(app: typer.Typer) -> None:
+    """Run a command line; what the user can fix ends in one message and exit status 1."""
+    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    handler = logging.StreamHandler()
+    logger = logging.getLogger("perturblab")
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        app()
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+def run_script(main: Callable[..., None]) -> None:
+    """Run one function as a command line, its parameters as the arguments."""
+    app = new_app()
+    app.command()(main)
+    run_app(app)

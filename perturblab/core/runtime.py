@@ -1,0 +1,32 @@
+"""The device that models run on, and the seeding that makes a rerun repeat."""
+
+import os
+import random
+
+import numpy as np
+import torch
+
+from perturblab.core.errors import InputError
+
+
+def choose_device(name: str = "auto") -> torch.device:
+    """`auto` takes CUDA, then MPS, then the CPU. A named device that is absent is an error, never a fallback."""
+    present = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        return torch.device(next(kind for kind, count in present.items() if count))
+    kind, _, index = name.partition(":")
+    if kind not in present or not (index or "0").isdigit():
+        raise InputError(f"unknown device {name!r}; use auto, cpu, mps, cuda or cuda:N")
+    if int(index or 0) >= present[kind]:
+        raise InputError(f"this machine has no device {name!r}; use auto or cpu")
+    return torch.device(name)
+
+
+def seed_everything(seed: int) -> None:
+    """Seed every generator and, on a GPU, choose kernels that give the same result each time."""
+    random.seed(seed)
+    np.random.seed(seed)
+    torch.manual_seed(seed)
+    if torch.cuda.is_available():
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
+        torch.use_deterministic_algorithms(True, warn_only=True)

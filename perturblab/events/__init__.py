@@ -1,0 +1,1 @@
+"""Event extraction: labelled data, labelling, models and scores."""

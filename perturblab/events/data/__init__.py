@@ -1,0 +1,1 @@
+"""Labelled records, their file formats and their splits."""

@@ -1,0 +1,1 @@
+"""Machine-made labels and the corrections that people make to them."""

@@ -1,0 +1,7 @@
+"""Settings of the detectors and their evaluation."""
+
+from perturblab.settings.base import Section
+
+
+class DetectSettings(Section):
+    pass

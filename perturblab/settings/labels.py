@@ -1,0 +1,7 @@
+"""Settings of labelling, data sets and splits."""
+
+from perturblab.settings.base import Section
+
+
+class LabelSettings(Section):
+    pass

@@ -1,0 +1,7 @@
+"""Settings of images, classifiers and attacks."""
+
+from perturblab.settings.base import Section
+
+
+class VisionSettings(Section):
+    pass

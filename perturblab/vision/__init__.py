@@ -1,0 +1,1 @@
+"""Image classifiers, the attacks on them and the detectors that guard them."""

@@ -1,0 +1,41 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+ROOT = Path(__file__).parents[1]
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=40)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    """The folder of third-party data sets, which the repository does not carry."""
+    folder = Path(os.environ.get("PERTURBLAB_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("needs third-party data: set PERTURBLAB_DATA to its folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Run `perturblab ARGS...` as a process."""
+
+    def run(*args, cwd=None):
+        command = [sys.executable, "-m", "perturblab", *map(str, args)]
+        env = os.environ | {"PYTHONPATH": os.pathsep.join([str(ROOT), os.environ.get("PYTHONPATH", "")])}
+        return subprocess.run(command, capture_output=True, text=True, cwd=cwd, env=env, check=False)
+
+    return run
