@@ -1,0 +1,1 @@
+"""News articles: crawling, article text, near-duplicates and the corpus."""
