@@ -1,0 +1,180 @@
+"""Read DuEE and CMNEE/FNDEE records, as JSON Lines or one array, and write DuEE records."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field
+
+from perturblab.core.errors import InputError
+from perturblab.core.files import write_json_lines
+from perturblab.core.json_records import read_json_records
+from perturblab.events.data.records import Argument, Event, Record, Schema
+from perturblab.events.data.schema import Label, check_events
+from perturblab.events.data.validation import FORMAT_VERSION, VERSION_FIELD, validated
+
+# Converters commonly write -1 for "no offset".
+_Offset = Annotated[Annotated[int, Field(ge=-1)] | None, AfterValidator(lambda index: None if index == -1 else index)]
+
+
+def _either(duee: str, *cmnee: Any) -> Any:
+    """An optional field under its CMNEE path or its DuEE name."""
+    return Field(None, validation_alias=AliasChoices(AliasPath(*cmnee), duee))
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, allow_inf_nan=False)
+
+
+class _Argument(_Fields):
+    role: Label
+    text: str = Field(validation_alias=AliasChoices("argument", "text"))
+    start: _Offset = _either("argument_start_index", "offset", 0)
+    end: _Offset = _either("argument_end_index", "offset", 1)
+    alias: tuple[str, ...] | None = None
+    confidence: float | None = None
+
+
+class _Event(_Fields):
+    event_type: Label
+    trigger: str | None = _either("trigger", "trigger", "text")
+    start: _Offset = _either("trigger_start_index", "trigger", "offset", 0)
+    end: _Offset = _either("trigger_end_index", "trigger", "offset", 1)
+    arguments: list[_Argument]
+    confidence: float | None = None
+
+
+class _Record(_Fields):
+    model_config = ConfigDict(extra="allow")
+
+    id: Label | None = None
+    text: str | None = None
+    event_list: list[_Event] | None = None
+    label_source: Label | None = None
+
+
+def read_records(path: Path, schema: Schema | None = None) -> Iterator[Record]:
+    """Stream a file of texts, labelled or not. Every offset is checked, and every label if there is a schema."""
+    for line, fields in _read_fields(path):
+        yield _checked_record(fields, schema, path, line)
+
+
+def read_labelled(path: Path, schema: Schema | None = None) -> Iterator[Record]:
+    """As `read_records`, for gold data: ids are distinct, and a text without labels is no text without events."""
+    for line, fields in _labelled_fields(path):
+        yield _checked_record(fields, schema, path, line)
+
+
+def read_answers(path: Path) -> Iterator[Record]:
+    """Read a file for scoring, which needs ids and event lists but neither texts nor offsets."""
+    for _, fields in _labelled_fields(path):
+        yield _record(fields)
+
+
+def to_duee(record: Record) -> dict[str, Any]:
+    events = [_event_to_duee(event) for event in record.events]
+    fields = {"id": record.id, "text": record.text, "event_list": events, "label_source": record.label_source}
+    return _present(fields) | record.extra | {VERSION_FIELD: FORMAT_VERSION}
+
+
+def write_records(path: Path, records: Iterable[Record]) -> None:
+    write_json_lines(path, map(to_duee, records))
+
+
+def text_id(text: str) -> str:
+    """The id of a record that brings none."""
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def _read_fields(path: Path) -> Iterator[tuple[int, _Record]]:
+    for line, raw in read_json_records(path):
+        try:
+            json.dumps(raw, ensure_ascii=False, allow_nan=False).encode()
+        except ValueError:
+            raise InputError("holds NaN, Infinity or half an emoji (a lone surrogate)", path, line) from None
+        fields = validated(_Record, raw, path, line)
+        if fields.id is None and fields.text is not None:
+            fields.id = text_id(fields.text)
+        yield line, fields
+
+
+def _labelled_fields(path: Path) -> Iterator[tuple[int, _Record]]:
+    lines: dict[str, int] = {}
+    for line, fields in _read_fields(path):
+        if fields.id is None:
+            raise InputError('the record has neither "id" nor "text"', path, line)
+        if fields.event_list is None:
+            raise InputError('the record has no "event_list"; a text without events needs an empty one', path, line)
+        if fields.id in lines:
+            raise InputError(f"id {fields.id!r} already stands on line {lines[fields.id]}", path, line)
+        lines[fields.id] = line
+        yield line, fields
+
+
+def _checked_record(fields: _Record, schema: Schema | None, path: Path, line: int) -> Record:
+    if fields.text is None:
+        raise InputError(f'the record has no "text"; its fields are {sorted(fields.model_extra or ())}', path, line)
+    for event in fields.event_list or ():
+        spans = [(f"argument {argument.role}", argument.text, argument) for argument in event.arguments]
+        for name, span, place in [("trigger", event.trigger, event), *spans] if event.trigger else spans:
+            if problem := _span_problem(fields.text, span, place.start, place.end):
+                raise InputError(f"{name} {span!r} of record {fields.id!r} {problem}", path, line)
+    record = _record(fields)
+    if schema is not None:
+        check_events(record.events, schema, path, line)
+    return record
+
+
+def _span_problem(text: str, span: str, start: int | None, end: int | None) -> str | None:
+    if not span:
+        return "is empty"
+    if start is None:
+        return None if span in text else "is not in the text"
+    found = text[start : start + len(span) if end is None else end]
+    if found == span:
+        return None
+    hint = f"it stands at {text.find(span)}" if span in text else "it is not in the text"
+    return f"misses its text: offset {start} holds {found[:80]!r}; {hint}"
+
+
+def _record(fields: _Record) -> Record:
+    events = tuple(map(_event, fields.event_list or ()))
+    extra = {name: value for name, value in (fields.model_extra or {}).items() if name != VERSION_FIELD}
+    return Record(fields.id or "", fields.text or "", events, fields.label_source, extra)
+
+
+def _event(event: _Event) -> Event:
+    arguments = tuple(Argument(a.role, a.text, a.start, a.alias or (), a.confidence) for a in event.arguments)
+    start = event.start if event.trigger else None
+    return Event(event.event_type, event.trigger or "", start, arguments, event.confidence)
+
+
+def _event_to_duee(event: Event) -> dict[str, Any]:
+    return _present(
+        {
+            "event_type": event.type,
+            "trigger": event.trigger,
+            "trigger_start_index": event.trigger_start,
+            "arguments": [_argument_to_duee(argument) for argument in event.arguments],
+            "class": event.type.partition("-")[0],
+            "confidence": event.confidence,
+        }
+    )
+
+
+def _argument_to_duee(argument: Argument) -> dict[str, Any]:
+    return _present(
+        {
+            "role": argument.role,
+            "argument": argument.text,
+            "argument_start_index": argument.start,
+            "alias": list(argument.aliases),
+            "confidence": argument.confidence,
+        }
+    )
+
+
+def _present(fields: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in fields.items() if value is not None}
