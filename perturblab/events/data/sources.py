@@ -1,0 +1,28 @@
+"""Who made a record's labels, and what that means for a figure that stands on them."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from perturblab.events.data.records import Record
+
+HUMAN = "human"
+MODEL = "model"
+RULES = "rules"
+UNSTATED = "unstated"
+
+
+def count_sources(records: Iterable[Record]) -> dict[str, int]:
+    return dict(sorted(Counter(record.label_source or UNSTATED for record in records).items()))
+
+
+def describe_sources(records: Iterable[Record]) -> str:
+    """Such as "rules", or "human (12), rules (70)"."""
+    counts = count_sources(records)
+    return ", ".join(source if len(counts) == 1 else f"{source} ({count})" for source, count in counts.items())
+
+
+def caveat(records: Iterable[Record]) -> str:
+    """What a score against these labels does not show; empty unless a machine made some."""
+    counts = count_sources(records)
+    makers = [maker for source, maker in {RULES: "rule-made", MODEL: "model-made"}.items() if source in counts]
+    return f"Scored against {' and '.join(makers)} labels: shows agreement with them, not accuracy." if makers else ""
