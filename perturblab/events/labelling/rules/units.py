@@ -1,0 +1,33 @@
+"""部队: phrases that end in a service or a formation."""
+
+import re
+from collections.abc import Iterator
+
+from perturblab.events.labelling.rules.countries import COUNTRY
+from perturblab.events.labelling.rules.phrases import phrase_start
+from perturblab.events.labelling.rules.sentences import Sentence, Span
+
+_HEAD = (
+    "海军陆战队|陆战队|[海陆空]军|火箭军|空天军|国防军|解放军|人民军|集团军|[美俄英法日韩印台菲澳以]军(?![事演方舰])|自卫队|警卫队|"
+    "舰队|部队|军区|战区|司令部|打击群|战斗群|戒备群|[编支总联中大分]队|远征队|特遣队|航空兵|空降兵|兵团|军队|某部|"
+    r"(?:(?<=[兵某甲成击空弹战步地航降化\d一二三四五六七八九十])[旅师团营](?![长地区游行结体]))"
+)
+_UNIT = re.compile(rf"(?:{_HEAD})+")
+_SPECIFIC = re.compile(
+    rf"{COUNTRY}|[第某]|^[中美俄英法日韩印台菲澳以]|解放军|军区|战区|.舰队|[一-鿿]{{2}}[海陆空]军|武警"
+)
+# What follows shows that the phrase only qualifies something else, or is the source of the news.
+_NOT_A_PARTICIPANT = re.compile(
+    "基地|机场|司令(?!部)|官员|发言人|新闻|[上中少][将校]|参谋|指挥官|副|研究|学院|报|部长|表示|称|宣布|辖区|责任区|某?训练"
+)
+
+
+def find_units(sentence: Sentence) -> Iterator[Span]:
+    text = sentence.text
+    for head in _UNIT.finditer(text):
+        start = phrase_start(sentence, head.start())
+        if not _SPECIFIC.search(text[start : head.end()]):
+            fit = 0.5 if head.start() - start > 3 else 0.25
+        else:
+            fit = 0.4 if _NOT_A_PARTICIPANT.match(text, head.end()) else 0.85
+        yield sentence.span(start, head.end(), fit)
