@@ -1,0 +1,1 @@
+"""Adversarial attacks, the tuning of their strength and the making of pair sets."""

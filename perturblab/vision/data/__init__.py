@@ -1,0 +1,1 @@
+"""Users' images and labels, and the stored clean and pair sets."""
