@@ -7,12 +7,11 @@ from perturblab.events.labelling.rules.mentions import find_mentions
 from perturblab.events.labelling.rules.names import find_names
 from perturblab.events.labelling.rules.sentences import Sentence, Span
 
-SPECIFIC = 0.55
-"""The fit from which a mention is evidence of a specific exercise."""
-_SURE_NAME = 0.8
-_FADE_FORWARD, _FADE_BACK = 0.8, 0.7
-_REACH = 4
-_TAKES_PART = re.compile("参演|参训|假想敌|课目|科目")
+_SPECIFIC = 0.5  # the fit from which a mention is evidence of a specific exercise
+_SURE_NAME = 0.8  # the fit from which a new name starts a new exercise
+_FADE = 0.68  # per sentence
+_REACH = 2
+_TAKES_PART = re.compile("参演|参训|假想敌|课目|科目|参加")
 
 
 @dataclass
@@ -35,13 +34,13 @@ def find_exercises(sentences: list[Sentence]) -> list[Exercise]:
             if current and _TAKES_PART.search(sentence.text):
                 anchors[index] = current, 0.9
             continue
-        name = max(find_names(sentence), key=lambda span: span.fit, default=None)
+        name = max((span for span in find_names(sentence) if span.text), key=lambda span: span.fit, default=None)
         if name and name.fit >= _SURE_NAME:
             trigger = Span(trigger.start, trigger.text, max(trigger.fit, name.fit))
             if _stem(name) not in by_name and current and current.name and current.name.fit >= _SURE_NAME:
                 current = None
             current = by_name.get(_stem(name), current)
-        if current is None and trigger.fit >= SPECIFIC:
+        if current is None and trigger.fit >= _SPECIFIC:
             current = Exercise(trigger)
             exercises.append(current)
         if current and name and (current.name is None or current.name.fit < min(name.fit, _SURE_NAME)):
@@ -61,7 +60,7 @@ def _stem(name: Span) -> str:
 def _spread(sentences: list[Sentence], anchors: dict[int, tuple[Exercise, float]]) -> None:
     for index, sentence in enumerate(sentences):
         claims = [
-            (anchors[at][1] * (_FADE_FORWARD if at < index else _FADE_BACK) ** abs(index - at), anchors[at][0])
+            (anchors[at][1] * _FADE ** abs(index - at), anchors[at][0])
             for at in range(index - _REACH, index + _REACH + 1)
             if at in anchors
         ]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from perturblab.events.data.records import Argument, Event
-from perturblab.events.labelling.rules.countries import find_countries
+from perturblab.events.labelling.rules.countries import find_countries, is_country
 from perturblab.events.labelling.rules.dates import find_ends, find_starts
 from perturblab.events.labelling.rules.equipment import find_equipment
 from perturblab.events.labelling.rules.exercises import Exercise, find_exercises
@@ -17,7 +17,8 @@ from perturblab.events.labelling.rules.units import find_units
 JOINT, NATIONAL = "军事-多国联合军演", "军事-军事演习"
 
 _MANY_COUNTRIES = re.compile(
-    "多国|[两三四五六七八九十\\d]个?国|两军|[双多三]边|北约|东盟|欧盟|同盟|盟[国军]|上合|成员国|国际.{0,4}演|中外|环太"
+    r"多国|[两三四五六七八九十\d]个?国|[双多三]边|北约|东盟|欧盟|同盟|盟军|上合|成员国|国际.{0,4}演|中外|环太|联合军演|联演(?!联训)|"
+    "(?:[与同和]|双方)[^，]{2,30}联合(?:军事)?演习|(?:两军|双方)[^，]{0,12}联[合训]"
 )
 
 
@@ -37,7 +38,7 @@ ROLES = (
     Role("目的", find_purposes, 0.45, 1),
     Role("部队", find_units, 0.5, 6),
     Role("国家", find_countries, 0.55, 30),
-    Role("装备", find_equipment, 0.5, 15),
+    Role("装备", find_equipment, 0.52, 15),
     Role("地点", find_places, 0.55, 3),
 )
 
@@ -77,13 +78,19 @@ def _choose(candidates: list[Span], limit: int) -> list[Span]:
     """The surest candidates, one mention of each thing: the fullest."""
     chosen: list[Span] = []
     for span in sorted(candidates, key=lambda span: -span.fit):
-        same = next((i for i, other in enumerate(chosen) if span.text in other.text or other.text in span.text), None)
-        if same is None:
-            if len(chosen) < limit:
-                chosen.append(span)
-        elif len(span.text) > len(chosen[same].text):
-            chosen[same] = span
+        if not any(_abbreviates(span.text, other.text) for other in chosen):
+            others = [other for other in chosen if not _abbreviates(other.text, span.text)]
+            if len(others) < limit:
+                chosen = [*others, span]
     return chosen
+
+
+def _abbreviates(short: str, full: str) -> bool:
+    """美海军 is 美国海军 with characters left out; 俄罗斯 is no short form of 白俄罗斯."""
+    if short != full and is_country(short) and is_country(full):
+        return False
+    remaining = iter(full)
+    return all(character in remaining for character in short)
 
 
 def _is_joint(exercise: Exercise, countries: list[Span]) -> bool:

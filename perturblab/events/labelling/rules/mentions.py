@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from perturblab.events.labelling.rules.dates import DATE
 from perturblab.events.labelling.rules.sentences import Sentence, Span
 
 HOLD = "举行|举办|进行|开展|展开|组织|实施|启动|开始|参加"
 
+_LEAD = 120  # characters; news puts its subject first
 _TRIGGER = re.compile(
-    "(?:演习|军演(?!习|练)|演练|联演|联训|训练)(?!场|基地|中心|弹|模拟|设备|系统|舰|伤|大纲|计划|机制|成绩|水平)"
+    "(?:演习|军演(?![习练训])|演练|联演|联训|训练)(?!场|基地|中心|弹|模拟|设备|系统|舰|伤|大纲|计划|机制|成绩|水平)"
 )
-_HELD = re.compile(f"{HOLD}|参与|完成")
+_HELD = re.compile(f"{HOLD}|参与|完成|拉开")
 _UNDER_WAY = re.compile(f".{{0,20}}(?:{HOLD}|开幕|闭幕|结束|拉开|打响|落下)")
-_THIS_ONE = re.compile("(?:此次|这次|本次|这场|一场|该)[^的]{0,16}$")
+_THIS_ONE = re.compile("(?:(?:此次|这次|本次|这场|一场)[^的]{0,16}|该次?(?:联合|军事)?)$")
 _DURING = re.compile("中|期间|过程中|时|的一部分")
 _GENERAL = re.compile(
     "多次|多场|一系列|各[类种项]|常态|经常|定期|近年来|[要应]|坚持|持续|深化|不断|加强|大抓|日常|平时|无论|如果|可能"
@@ -29,15 +31,18 @@ def mentions_exercise(text: str) -> bool:
 
 
 def find_mentions(sentence: Sentence) -> Iterator[Span]:
+    dated = bool(re.search(DATE, sentence.text))
     for match in _TRIGGER.finditer(sentence.text):
         before, after = sentence.clause_before(match.start()), sentence.clause_after(match.end())
         if match[0] == "训练" and after.startswith(("演习", "演练")):
             continue
         fit = {"训练": 0.1, "演练": 0.25}.get(match[0], 0.4)
         fit += 0.25 * bool(_HELD.search(before) or _UNDER_WAY.match(after))
-        fit += 0.3 * bool(_THIS_ONE.search(before))
-        fit += 0.15 * bool(_DURING.match(after))
+        fit += 0.35 * bool(_THIS_ONE.search(before))
+        fit += 0.1 * bool(_DURING.match(after))
+        fit += 0.1 * dated
         fit += 0.2 * bool(re.search("联合.{0,4}$", before) or "”" in before[-10:])
         fit -= 0.3 * bool(_GENERAL.search(before))
         fit -= 0.2 * bool(_LISTED.match(after) or before.endswith(("、", "联演", "联战")))
-        yield sentence.span(*match.span(), min(max(fit, 0.0), 1.0))
+        fit += 0.1 * (sentence.start < _LEAD)
+        yield sentence.span(*match.span(), round(min(max(fit, 0.0), 1.0), 2))

@@ -14,26 +14,31 @@ _KIND = (
 )
 _TRIGGER = "演习|军演|演练|联演|联训|训练"
 _QUOTED = re.compile(
-    rf'[“「"‘](?P<name>[^“”「」"‘’，。]{{2,24}}?)(?:[”」"’][^“”，、；在中为和与等]{{0,10}}?(?:{_TRIGGER})|(?:演习|军演)[”」"’])'
+    rf'[“「"‘](?P<name>[^“”「」"‘’，。]{{2,24}}?)'
+    rf'(?:[”」"’](?P<kind>[^“”，、；：在中为和与等的]{{0,12}}?)(?P<trigger>{_TRIGGER})|(?:演习|军演)[”」"’])'
 )
 _CALLED = re.compile(
-    r'(?:代号[为是叫]?|名为|名曰)[：:]?(?:[“「"‘](?P<quoted>[^”」"’]{2,24})|(?P<name>[^“「"‘，；,的]{2,20}?)(?=的|[，；,]|$|联合|军事|演习))'
+    r'(?:代号[为是叫]?|名为|名曰)[：:]?(?:[“「"‘](?P<quoted>[^”」"’]{2,24})|'
+    r'(?P<name>[^“「"‘，；,的]{2,20}?)(?=的|[，；,]|$|联合|军事|演习))'
 )
 _BARE = re.compile(
-    r"(?:^|[在的，：、]|参加了?|参与了?|举行了?|开展了?|进行了?|[届次度]|是|为期.{2,3}|美韩|韩美)"
-    rf"(?P<name>(?:(?![在的了与和及是将对为]|参加|举行|参与|进行)[\w \-－—/.·]){{2,22}}?)(?:{_KIND}){{0,5}}(?:演习|军演)"
+    r"(?:^|[在的，：、]|参加了?|参与了?|举行了?|开展了?|进行了?|[届次度]|是|为期.{2,3}|[美韩日俄菲]-?[美韩日俄菲])"
+    rf"(?P<name>(?:(?![在的了与和及是将对为]|[美韩日俄菲]-|参加|举行|参与|进行)[\w \-－—/.·]){{2,22}}?)(?:{_KIND}){{0,5}}(?:演习|军演)"
 )
+_NAMED_DRILL = re.compile(r"\d|联合|多国")
 _CODE = re.compile(r"[A-Za-z]{3}|[^\W\d][-－— ]?\d{2,4}[A-Z]?$")
 _ORDINARY = re.compile(
-    rf"{COUNTRY}|{_KIND}|[此这本该每各一两多某其]|[年月日军队舰国]|演习|军演|[中美俄日韩]{{2}}|[海陆空]|"
-    "参[加与演]|举[行办]|进行|开[展始]|展开|组织|完成|结束|通过|表示|计划|准备|包括|整个|类似|相关|上述|重大|主要|正式|秘密|公开"
+    rf"{COUNTRY}|{_KIND}|[此这本该每各一两多某其]|[年月日军队舰群他她我们]|国$|全$|演|[中美俄日韩]{{2}}|利用|驻训|"
+    "第.{1,3}[次届]|山地|参[加与演]|举[行办]|进行|开[展始]|展开|组织|完成|结束|通过|表示|计划|准备|包括|整个|类似|相关|上述|重大|主要|正式|秘密|公开"
 )
 
 
 def find_names(sentence: Sentence) -> Iterator[Span]:
     text = sentence.text
     for match in _QUOTED.finditer(text):
-        yield sentence.span(*match.span("name"), 0.95)
+        # Before 训练 and 演练, quotation marks more often hold a slogan or a figure of speech.
+        if match["trigger"] not in ("训练", "演练") or _NAMED_DRILL.search(f"{match['name']}{match['kind']}"):
+            yield sentence.span(*match.span("name"), 0.95)
     if re.search(_TRIGGER, text):
         for match in _CALLED.finditer(text):
             yield sentence.span(*match.span("quoted" if match["quoted"] else "name"), 0.95)

@@ -51,7 +51,9 @@ class Sentence:
         return words
 
     def span(self, start: int, end: int, fit: float) -> Span:
-        return Span(self.start + start, self.text[start:end], fit)
+        """Trimmed of whitespace; a blank span fits no role."""
+        text = self.text[start:end].lstrip()
+        return Span(self.start + end - len(text), text.rstrip(), fit if text else 0.0)
 
     def clause_before(self, position: int) -> str:
         return re.split("[，；：,;]", self.text[max(0, position - 60) : position])[-1]
