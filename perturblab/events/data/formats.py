@@ -73,6 +73,10 @@ def read_answers(path: Path) -> Iterator[Record]:
         yield _record(fields)
 
 
+def has_labels(path: Path) -> bool:
+    return any(raw.get("event_list") for _, raw in read_json_records(path))
+
+
 def to_duee(record: Record) -> dict[str, Any]:
     events = [_event_to_duee(event) for event in record.events]
     fields = {"id": record.id, "text": record.text, "event_list": events, "label_source": record.label_source}

@@ -1,0 +1,26 @@
+"""Split one data set into train, dev and test, and write its data card."""
+
+from pathlib import Path
+
+from perturblab.core.console import run_script
+from perturblab.core.files import write_json
+from perturblab.core.results import write_rows
+from perturblab.events.data.card import card, card_rows
+from perturblab.events.data.datasets import split_dataset
+from perturblab.events.data.formats import write_records
+from perturblab.events.data.schema import write_schema
+from perturblab.settings.load import load_settings
+
+
+def main(name: str, out: Path, results: Path) -> None:
+    settings = load_settings()
+    dataset = split_dataset(settings.labels.datasets[name], settings.labels.split, settings.seed)
+    for split, records in dataset.splits.items():
+        write_records(out / f"{split}.jsonl", records)
+    write_schema(out / "schema.jsonl", dataset.schema)
+    write_json(out / "card.json", card(dataset))
+    write_rows(results, card_rows(name, dataset))
+
+
+if __name__ == "__main__":
+    run_script(main)
