@@ -1,10 +1,10 @@
 """The `perturblab` command. Commands import the library when they run, so that `--help` starts at once."""
 
-from perturblab.cli import attack, extract, guard, labels, news
+from perturblab.cli import attack, extract, guard, labels, news, workspace
 from perturblab.core.console import new_app, run_app
 
 app = new_app("Chinese event extraction and adversarial image detection. Results are JSON on stdout.")
-for commands in (news, labels, extract, attack):
+for commands in (workspace, news, labels, extract, attack):
     app.add_typer(commands.app)
 app.add_typer(guard.app, name="guard")
 

@@ -1,9 +1,14 @@
 """Read and validate the whole of params.yaml."""
 
+from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
-from pydantic import Field, ValidationError
-from ruamel.yaml import YAML
+from pydantic import BaseModel, Field, ValidationError
+from pydantic_core import ErrorDetails
+from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml.comments import CommentedMap
 
 from perturblab.core.errors import InputError
 from perturblab.settings.base import Section
@@ -11,23 +16,91 @@ from perturblab.settings.detect import DetectSettings
 from perturblab.settings.events import EventSettings
 from perturblab.settings.labels import LabelSettings
 from perturblab.settings.news import NewsSettings
+from perturblab.settings.schedule import ScheduleSettings
 from perturblab.settings.vision import VisionSettings
 
 PARAMS = Path("params.yaml")
+DERIVED = (Path("work"), Path("data/archive"))
+"""Where the pipeline writes. Any other path in the settings is an input."""
 
 
 class Settings(Section):
-    seed: int = 0
-    device: str = "auto"
+    profile: str = "demo"
+    seed: int = Field(0, ge=0, lt=2**32)
+    device: str = Field("auto", pattern=r"^(auto|cpu|mps|cuda(:\d+)?)$")
     news: NewsSettings = Field(default_factory=NewsSettings)
     labels: LabelSettings = Field(default_factory=LabelSettings)
     events: EventSettings = Field(default_factory=EventSettings)
     vision: VisionSettings = Field(default_factory=VisionSettings)
     detect: DetectSettings = Field(default_factory=DetectSettings)
+    schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
 
 
 def load_settings(path: Path = PARAMS) -> Settings:
+    text = read_params(path)
     try:
-        return Settings.model_validate(YAML(typ="safe").load(path))
+        return Settings.model_validate(parse_yaml(text, path, kind="safe"))
     except ValidationError as error:
-        raise InputError(str(error), path) from None
+        # A misspelt key also leaves the right one missing; the misspelling is the cause.
+        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
+        raise InputError(_describe(first), path, _line_of(parse_yaml(text, path), first["loc"])) from None
+
+
+def require_inputs(settings: Settings) -> None:
+    """Fail now, rather than hours into a run, if a file or folder that the settings name is absent."""
+    missing = [
+        f"{key}: {path} does not exist"
+        for key, path in _paths(settings, ())
+        if not path.exists() and not any(path.is_relative_to(folder) for folder in DERIVED)
+    ]
+    if missing:
+        raise InputError("; ".join(missing), PARAMS)
+
+
+def read_params(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except FileNotFoundError:
+        raise InputError("not found; run this in a workspace, or make one with `perturblab init DIR`", path) from None
+    except UnicodeDecodeError:
+        raise InputError("not UTF-8 text; save the file as UTF-8", path) from None
+
+
+def parse_yaml(text: str, path: Path, kind: str = "rt") -> Any:
+    """Parse as YAML 1.2, as DVC does. The default kind keeps line numbers; `safe` gives plain values."""
+    try:
+        return YAML(typ=kind).load(text)
+    except YAMLError as error:
+        mark = getattr(error, "problem_mark", None)
+        raise InputError(f"invalid YAML: {getattr(error, 'problem', error)}", path, mark and mark.line + 1) from None
+
+
+def _describe(problem: ErrorDetails) -> str:
+    key = ".".join(map(str, problem["loc"]))
+    if problem["type"] != "extra_forbidden":
+        return f"{key or 'settings'}: {problem['msg'].removeprefix('Value error, ')}"
+    known = {name for section in _sections(Section) for name in section.model_fields} - {problem["loc"][-1]}
+    close = get_close_matches(str(problem["loc"][-1]), sorted(known), n=1, cutoff=0.75)
+    return f"unknown setting {key}" + (f"; did you mean {close[0]}?" if close else "")
+
+
+def _sections(base: type[Section]) -> Iterator[type[Section]]:
+    for section in base.__subclasses__():
+        yield section
+        yield from _sections(section)
+
+
+def _line_of(node: Any, location: tuple[int | str, ...]) -> int | None:
+    line = None
+    for key in location:
+        if isinstance(node, CommentedMap) and key in (node.lc.data or ()):
+            line, node = node.lc.key(key)[0] + 1, node[key]
+    return line
+
+
+def _paths(value: Any, location: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
+    if isinstance(value, Path):
+        yield ".".join(location), value
+    elif isinstance(value, BaseModel | dict):
+        for key, item in dict(value).items():
+            yield from _paths(item, (*location, key))

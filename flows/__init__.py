@@ -1,0 +1,1 @@
+"""Prefect flows over the DVC graph: a task for each stage, schedules and artifacts."""

@@ -1,0 +1,48 @@
+"""Run stages on this machine, sharing its cores and GPUs among the jobs."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from joblib import cpu_count
+
+from flows.graph import Stage
+from flows.processes import DVC, Processes
+
+
+class LocalRunner:
+    def __init__(self, processes: Processes, jobs: int) -> None:
+        self._processes = processes
+        self._shares: SimpleQueue[dict[str, str]] = SimpleQueue()
+        for share in share_out(jobs, cpu_count(only_physical_cores=True), _gpus()):
+            self._shares.put(share)
+
+    def run(self, stage: Stage, force: bool, log: Callable[[str], None]) -> None:
+        share = self._shares.get()
+        try:
+            self._processes.run([*DVC, "repro", "--single-item", *["--force"] * force, stage.name], log, share)
+        finally:
+            self._shares.put(share)
+
+
+def share_out(jobs: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:
+    """Each job's environment. Thread counts are equal, so that a result does not depend on which job made it."""
+    if jobs == 1:
+        return [{}]
+    shares = [{"OMP_NUM_THREADS": str(max(1, cores // jobs))} for _ in range(jobs)]
+    for job, share in enumerate(shares if gpus else ()):
+        share["CUDA_VISIBLE_DEVICES"] = ",".join(gpus[job % len(gpus) :: jobs])
+    return shares
+
+
+def _gpus() -> list[str]:
+    if "CUDA_VISIBLE_DEVICES" in os.environ:
+        return [gpu for gpu in os.environ["CUDA_VISIBLE_DEVICES"].split(",") if gpu]
+    if not shutil.which("nvidia-smi"):
+        return []
+    # Asking torch would cost seconds of start-up in every run.
+    query = ["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"]
+    listed = subprocess.run(query, capture_output=True, text=True, check=False)
+    return [] if listed.returncode else listed.stdout.split()

@@ -1,0 +1,69 @@
+"""Run a graph of stages as Prefect tasks, each as soon as its inputs and a job are free."""
+
+from collections.abc import Callable, Mapping
+from graphlib import TopologicalSorter
+from queue import SimpleQueue
+from typing import Any, Protocol
+
+from prefect import get_run_logger, task
+from prefect.cache_policies import NO_CACHE
+from prefect.futures import PrefectFuture
+from prefect.states import Completed
+
+from flows.graph import Graph, Stage, stale_stages
+
+RETRY_DELAY_SECONDS = 5
+
+
+class Runner(Protocol):
+    def run(self, stage: Stage, force: bool, log: Callable[[str], None]) -> None: ...
+
+
+def run_stages(
+    graph: Graph, runners: Mapping[str, Runner], forced: set[str], jobs: int, retries: int
+) -> dict[str, str]:
+    """Each stage's outcome: ran, skipped (up to date), failed, or blocked by a failure upstream."""
+    stale = stale_stages(graph) | forced
+    edges = {name: [source for source in stage.upstream if source in graph] for name, stage in graph.items()}
+    futures: dict[str, PrefectFuture[Any]] = {}
+    outcomes: dict[str, str] = {}
+    finished: SimpleQueue[str] = SimpleQueue()
+
+    def submit(name: str) -> None:
+        @task(
+            name=name,
+            task_run_name=name,
+            description=graph[name].desc,
+            retries=retries,
+            retry_delay_seconds=RETRY_DELAY_SECONDS,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+        )
+        def run_stage() -> Any:
+            inputs_rewritten = any(outcomes[source] == "ran" for source in edges[name])
+            if name not in stale and not (inputs_rewritten and stale_stages([name])):
+                return Completed(name="Skipped", message="Up to date")
+            return runners[name].run(graph[name], name in forced, get_run_logger().info)
+
+        futures[name] = run_stage.submit(wait_for=[futures[source] for source in edges[name]])
+        futures[name].add_done_callback(lambda _: finished.put(name))
+
+    order = TopologicalSorter(edges)
+    order.prepare()
+    ready: set[str] = set()
+    while order.is_active():
+        ready.update(order.get_ready())
+        for name in [name for name in graph if name in ready][: jobs - (len(futures) - len(outcomes))]:
+            ready.remove(name)
+            submit(name)
+        name = finished.get()
+        outcomes[name] = _outcome(futures[name])
+        order.done(name)
+    return outcomes
+
+
+def _outcome(future: PrefectFuture[Any]) -> str:
+    future.wait()
+    if future.state.is_completed():
+        return "skipped" if future.state.name == "Skipped" else "ran"
+    return "blocked" if future.state.is_pending() else "failed"

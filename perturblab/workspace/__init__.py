@@ -1,0 +1,1 @@
+"""Make a workspace, switch its profile and start its flows."""
