@@ -1,0 +1,1 @@
+"""BERT, NEZHA and RoFormer: the network, its tokenizer, and loading published checkpoints."""

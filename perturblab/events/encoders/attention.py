@@ -1,0 +1,54 @@
+"""Self-attention under three treatments of position. Each maps (3, batch, heads, length, size) to one such part."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+class PlainAttention:
+    """BERT's: position is already in the embeddings. `mask` is (batch, length), true at real tokens."""
+
+    def __init__(self, mask: Tensor) -> None:
+        self.mask = mask[:, None, None, :]
+
+    def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
+        query, key, value = qkv.unbind()
+        return functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
+
+
+class RotaryAttention(PlainAttention):
+    """RoFormer's (Su et al. 2021): at position m, the k-th pair of features turns by m / 10000^(2k/size)."""
+
+    def __init__(self, mask: Tensor, size: int, rotate_values: bool) -> None:
+        super().__init__(mask)
+        # Parts that do not turn get the angle zero, so that one product serves all three.
+        turns = torch.arange(3, device=mask.device) < (3 if rotate_values else 2)
+        angles = _angles(mask.shape[1], size, mask.device) * turns.view(3, 1, 1, 1, 1)
+        self.cos = angles.cos().repeat_interleave(2, dim=-1)
+        self.sin = torch.stack([-angles.sin(), angles.sin()], dim=-1).flatten(-2)
+
+    def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
+        swapped = qkv.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
+        return super().__call__(torch.addcmul(qkv * self.cos, swapped, self.sin), dropout)
+
+
+class RelativeAttention(PlainAttention):
+    """NEZHA's (Wei et al. 2019): score = q·(k + R)/√size and output = Σ p·(v + R), R a sinusoid of clip(j - i)."""
+
+    def __init__(self, mask: Tensor, size: int, reach: int) -> None:
+        super().__init__(mask)
+        angles = _angles(2 * reach + 1, size, mask.device)
+        places = torch.arange(mask.shape[1], device=mask.device)
+        distances = (places - places[:, None]).clamp(-reach, reach) + reach
+        self.relations = torch.stack([angles.sin(), angles.cos()], dim=-1).flatten(-2)[distances]
+
+    def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
+        query, key, value = qkv.unbind()
+        query = query * query.shape[-1] ** -0.5
+        scores = query @ key.mT + torch.einsum("bhid,ijd->bhij", query, self.relations)
+        weights = functional.dropout(scores.masked_fill(~self.mask, -torch.inf).softmax(-1), dropout)
+        return weights @ value + torch.einsum("bhij,ijd->bhid", weights, self.relations)
+
+
+def _angles(count: int, size: int, device: torch.device) -> Tensor:
+    return torch.arange(count, device=device)[:, None] * 10000 ** (torch.arange(0, size, 2, device=device) / -size)

@@ -1,0 +1,1 @@
+"""Extractors: an encoder and a head, read over windows of a text."""

@@ -1,0 +1,147 @@
+"""Cut a text of any length into overlapping windows, and carry events between characters, tokens and windows."""
+
+import math
+from bisect import bisect_left, bisect_right
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from operator import itemgetter
+from typing import NamedTuple
+
+from perturblab.core.errors import InputError
+from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.encoders.tokenizer import Tokens
+
+OVERLAP = 0.25
+"""The share of a full window that its neighbour reads too."""
+
+
+class Span(NamedTuple):
+    """Tokens from `first` to `last`, both included."""
+
+    first: int
+    last: int
+
+    def shifted(self, by: int) -> "Span":
+        return Span(self.first + by, self.last + by)
+
+    def overlaps(self, other: "Span") -> bool:
+        return self.first <= other.last and other.first <= self.last
+
+
+class Mention(NamedTuple):
+    span: Span
+    role: str
+    confidence: float = 1.0
+
+
+class TokenEvent(NamedTuple):
+    type: str
+    trigger: Span | None
+    mentions: list[Mention]
+    confidence: float = 1.0
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    """Spans count from the window's first token. It answers for those whose middle lies in its `core`."""
+
+    ids: list[int]
+    offset: int
+    core: range
+    events: Sequence[TokenEvent] = ()
+
+    def owns(self, span: Span) -> bool:
+        return (span.first + span.last) // 2 in self.core
+
+
+def cut(tokens: Tokens, size: int) -> list[Window]:
+    """The fewest equal windows of at most `size` tokens, whose cores hold each token once."""
+    count, overlap = len(tokens.ids), int(size * OVERLAP)
+    if not count:
+        return []
+    pieces = max(1, math.ceil((count - overlap) / (size - overlap)))
+    starts = [index * (count - overlap) // pieces for index in range(pieces)]
+    ends = [*(start + overlap for start in starts[1:]), count]
+    borders = pairwise([0, *(start + overlap // 2 for start in starts[1:]), count])
+    return [
+        Window(tokens.ids[start:end], start, range(low - start, high - start))
+        for start, end, (low, high) in zip(starts, ends, borders, strict=True)
+    ]
+
+
+def cut_labelled(record: Record, tokens: Tokens, size: int) -> list[Window]:
+    """Windows with the gold events that show in them; an event whose trigger lies outside has none there."""
+    events = [_to_tokens(event, record, tokens) for event in record.events]
+    return [replace(window, events=_seen_from(window, events)) for window in cut(tokens, size)]
+
+
+def join(text: str, tokens: Tokens, found: Iterable[tuple[Window, list[TokenEvent]]]) -> tuple[Event, ...]:
+    """Merge the windows' events. Arguments found away from a trigger go to the nearest event of their type."""
+    events: dict[str, dict[Span | None, TokenEvent]] = {}
+    strays: list[TokenEvent] = []
+    for window, window_events in found:
+        for event in window_events:
+            mentions = [_shifted(mention, window.offset) for mention in event.mentions if window.owns(mention.span)]
+            trigger = event.trigger and event.trigger.shifted(window.offset)
+            if event.trigger and window.owns(event.trigger):
+                events.setdefault(event.type, {})[trigger] = TokenEvent(event.type, trigger, mentions, event.confidence)
+            elif mentions:
+                strays.append(TokenEvent(event.type, trigger, mentions, event.confidence))
+
+    triggers = {name: sorted(filter(None, of_type)) for name, of_type in events.items()}
+    for stray in strays:
+        nearest = _nearest(triggers.get(stray.type, []), stray.trigger or stray.mentions[0].span)
+        of_type = events.setdefault(stray.type, {})
+        of_type.setdefault(nearest, TokenEvent(stray.type, None, [], stray.confidence)).mentions.extend(stray.mentions)
+
+    merged = [event for of_type in events.values() for event in of_type.values()]
+    merged.sort(key=lambda event: (event.trigger or min(event.mentions).span, event.type))
+    return tuple(_to_characters(event, text, tokens) for event in merged)
+
+
+def _nearest(spans: list[Span], place: Span) -> Span | None:
+    index = bisect_left(spans, place)
+    return min(spans[max(index - 1, 0) : index + 1], key=lambda span: abs(span.first - place.first), default=None)
+
+
+def _shifted(mention: Mention, by: int) -> Mention:
+    return mention._replace(span=mention.span.shifted(by))
+
+
+def _seen_from(window: Window, events: list[TokenEvent]) -> list[TokenEvent]:
+    def shows(span: Span) -> bool:
+        return window.offset <= span.first and span.last < window.offset + len(window.ids)
+
+    seen: dict[tuple[str, Span | None], list[Mention]] = {}
+    for event in events:
+        trigger = event.trigger.shifted(-window.offset) if event.trigger and shows(event.trigger) else None
+        mentions = [_shifted(mention, -window.offset) for mention in event.mentions if shows(mention.span)]
+        if trigger or mentions:
+            seen.setdefault((event.type, trigger), []).extend(mentions)
+    return [TokenEvent(name, trigger, mentions) for (name, trigger), mentions in seen.items()]
+
+
+def _to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
+    def locate(text: str, start: int | None) -> Span | None:
+        """The tokens that the text touches; none if it is all spaces."""
+        start = record.text.find(text) if start is None else start
+        if not record.text.startswith(text, start):
+            raise InputError(f"{text!r} is not where record {record.id!r} says it is")
+        first = bisect_right(tokens.offsets, start, key=itemgetter(1))
+        last = bisect_left(tokens.offsets, start + len(text), key=itemgetter(0)) - 1
+        return Span(first, last) if text and first <= last else None
+
+    mentions = [Mention(span, one.role) for one in event.arguments if (span := locate(one.text, one.start))]
+    return TokenEvent(event.type, locate(event.trigger, event.trigger_start), mentions)
+
+
+def _to_characters(event: TokenEvent, text: str, tokens: Tokens) -> Event:
+    def quote(span: Span) -> tuple[str, int]:
+        start, end = tokens.offsets[span.first][0], tokens.offsets[span.last][1]
+        return text[start:end], start
+
+    confidences = {(span, role): confidence for span, role, confidence in sorted(event.mentions)}
+    arguments = (Argument(role, *quote(span), (), round(sure, 4)) for (span, role), sure in confidences.items())
+    trigger, start = quote(event.trigger) if event.trigger else ("", None)
+    return Event(event.type, trigger, start, tuple(arguments), round(event.confidence, 4))
