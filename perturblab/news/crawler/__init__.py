@@ -1,0 +1,1 @@
+"""Fetching news sites into an archive of raw pages."""

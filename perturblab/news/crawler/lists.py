@@ -1,0 +1,67 @@
+"""Find articles' addresses in a site's paged lists, feeds and script feeds."""
+
+import io
+import re
+import warnings
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import feedparser
+from bs4 import BeautifulSoup, UnusualUsageWarning
+
+from perturblab.news.crawler.fetch import Fetcher, FetchError, Page, resolve
+from perturblab.news.pages.markup import decode
+from perturblab.settings.news import Listing, Site
+
+_BARREN_PAGES = 2  # in a row end a list; one alone may be a gap, or a page of videos
+_QUOTED_ADDRESS = re.compile(r"""["']((?:https?:)?/[^"'\s]+)""")
+
+# Our own report names a list that holds no links, whatever it looked like.
+warnings.filterwarnings("ignore", category=UnusualUsageWarning, module=__name__)
+
+
+@dataclass(frozen=True)
+class Walk:
+    links: list[str]
+    """What the walk found, newest first, followed by what earlier walks had found."""
+    problem: str | None
+
+
+def walk_list(fetcher: Fetcher, site: Site, listing: Listing, known: list[str]) -> Walk:
+    """Read a list's pages until they stop bringing links that are neither `known` nor already seen."""
+    seen, found, barren, problem = set(known), [], 0, None
+    for url in listing.page_urls():
+        try:
+            links = article_links(fetcher.fetch(resolve(url, "") or url, site.all_hosts), site, listing)
+            if not links and url == listing.url:
+                problem = f"{url}: no article links; has the layout changed?"
+        except FetchError as error:
+            links = []
+            if url == listing.url or not error.is_missing:
+                problem = problem or f"{url}: {error}"
+        barren = barren + 1 if seen.issuperset(links) else 0
+        seen.update(links)
+        found += links
+        if barren == _BARREN_PAGES:
+            break
+    return Walk(list(dict.fromkeys(found + known)), problem)
+
+
+def article_links(page: Page, site: Site, listing: Listing) -> list[str]:
+    """A query is dropped where the site's pattern matches only without it: such a query just tracks the reader."""
+    spellings = ((url, url.partition("?")[0]) for url in _links(page, listing) if url)
+    return [url for spelling in spellings if (url := next(filter(site.has_article, spelling), None))]
+
+
+def _links(page: Page, listing: Listing) -> Iterator[str | None]:
+    base = page.url
+    if listing.format == "feed":
+        links = [entry.get("link", "") for entry in feedparser.parse(io.BytesIO(page.body)).entries]
+    elif listing.format == "script":
+        links = _QUOTED_ADDRESS.findall(decode(page.body).replace("\\/", "/"))
+    else:
+        soup = BeautifulSoup(decode(page.body), "lxml")
+        links = [str(anchor.get("href", "")) for anchor in soup.select(listing.links)]
+        if declared := soup.select_one("base[href]"):
+            base = resolve(base, str(declared["href"])) or base
+    return (resolve(base, link) for link in links if link)

@@ -1,0 +1,75 @@
+"""An article's title, date and text: by a site's selectors, and by the general extractor where there are none."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from lxml.cssselect import CSSSelector
+from lxml.html import HtmlElement
+
+from perturblab.core.errors import InputError
+from perturblab.news.dates import find_date
+from perturblab.news.pages import general
+from perturblab.news.pages.markup import lines, parse, strip_hidden, strip_unread
+from perturblab.settings.news import FetchSettings, Selectors
+
+_NO_SELECTORS = Selectors()
+
+
+@dataclass(frozen=True, slots=True)
+class Article:
+    title: str
+    date: str | None
+    text: str
+    """Paragraphs, joined by line feeds."""
+
+
+def read_article(path: Path, selectors: Selectors = _NO_SELECTORS) -> Article:
+    """The article in a saved page."""
+    limit = FetchSettings().max_bytes
+    with path.open("rb") as file:
+        page = file.read(limit + 1)
+    if len(page) > limit:
+        raise InputError(f"over {limit:,} bytes, too large for a news page", path)
+    if article := extract_article(page, selectors):
+        return article
+    raise InputError(f"no text matches {selectors.text!r}" if selectors.text else "found no article text", path)
+
+
+def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Article | None:
+    """None if the page holds no text.
+
+    A text selector that matches nothing is not made up for by the general extractor: that would hide a change of
+    layout, and turn error pages into articles.
+    """
+    tree = parse(page)
+    if tree.find("body") is None:
+        return None
+    stamps = (e.get("content") or e.get("datetime") or e.text_content() for e in _select(tree, selectors.date))
+    date = next(filter(None, map(find_date, stamps)), None) or general.find_date(tree)
+    strip_unread(tree)
+    if not selectors.text:
+        strip_hidden(tree)
+    titles = (e.get("content") or " ".join(line.text for line in lines(e)) for e in _select(tree, selectors.title))
+    title = next(filter(None, titles), None) or general.find_title(tree)
+    for element in _select(tree, selectors.drop):
+        element.clear(keep_tail=True)
+    if selectors.text:
+        paragraphs = [line.text for element in _outermost(_select(tree, selectors.text)) for line in lines(element)]
+    else:
+        paragraphs = general.find_paragraphs(tree, title)
+    return Article(title, date, "\n".join(paragraphs)) if paragraphs else None
+
+
+def _select(tree: HtmlElement, selector: str | None) -> list[HtmlElement]:
+    return _compile(selector)(tree) if selector else []
+
+
+@cache
+def _compile(selector: str) -> CSSSelector:
+    return CSSSelector(selector, translator="html")
+
+
+def _outermost(elements: list[HtmlElement]) -> list[HtmlElement]:
+    selected = set(elements)
+    return [element for element in elements if selected.isdisjoint(element.iterancestors())]

@@ -1,0 +1,90 @@
+"""The title, date and text of a page that has no selectors, on trafilatura and htmldate.
+
+On Chinese portals trafilatura finds the article but often keeps comments and rankings with it, or runs its paragraphs
+together. So its text serves as a vote, and paragraphs are read from the part of the page where votes are densest.
+"""
+
+import re
+from collections import defaultdict
+from difflib import SequenceMatcher
+from itertools import dropwhile
+
+import htmldate
+import trafilatura
+from lxml.html import HtmlElement
+
+from perturblab.news.pages.markup import Line, lines, tidy
+
+_NOT_WORDS = re.compile(r"[\W_]+")
+_SENTENCE = re.compile(r"[。，；！？]|[.,;!?](?:\s|$)")
+_SITE_NAME = re.compile(r"(?:[_|｜]|--|\s[-–—]\s).*|(?:-[^\d\s，-]{2,10})+$")
+_SEPARATOR = re.compile(r"\s*(?:[-–—_|｜]|$)")
+_PAGE_FURNITURE = re.compile(
+    r"\W*(?:(?:责任编辑|责编|编辑|来源|本文来源|发布时间|最后更新|字号|字体|分享到|上一篇|下一篇)\s*[:：]|(?:纠错|打印|关闭|返回顶部)\W*$"
+    r"|分享[^，。]{0,10}$|\d{4}[-/.年]\d\d?[-/.月]\d\d?日?\s*\d\d:\d\d[^，。]*$)"
+)
+_CLUTTER_COST = 5  # in characters of prose, for each line that is not part of the article
+_NARROWNESS = 0.9  # a wider element must add a tenth more prose to be preferred
+_LONGEST_TITLE = 300
+_LONGEST_LABEL = 3  # of a button
+
+
+def find_title(tree: HtmlElement) -> str:
+    """The headline as the page shows it; the window's title, less the site's name, says which line that is."""
+    window = tidy(tree.findtext(".//title") or "")[:_LONGEST_TITLE]
+    stem = max(_SITE_NAME.sub("", window).strip(), _SITE_NAME.split(window)[0].strip(), key=len)
+    headings = [" ".join(line.text for line in lines(h1))[:_LONGEST_TITLE] for h1 in tree.findall(".//h1")[:20]]
+    for heading in headings:
+        if heading and SequenceMatcher(None, heading, stem).ratio() > 0.6:
+            return heading
+    shown = [
+        line.text
+        for line in lines(tree.body)
+        if window.startswith(line.text) and _SEPARATOR.match(window, len(line.text)) and len(line.text) > 5
+    ]
+    shared = map(tidy, tree.xpath('//meta[@property="og:title"]/@content'))
+    return max(shown or [stem, *headings, *(_SITE_NAME.sub("", title) for title in shared)], key=len)
+
+
+def find_date(tree: HtmlElement) -> str | None:
+    return htmldate.find_date(tree, original_date=True, extensive_search=False)
+
+
+def find_paragraphs(tree: HtmlElement, title: str) -> list[str]:
+    votes = _letters(trafilatura.extract(tree, include_comments=False, favor_recall=True) or "")
+    page = list(lines(tree.body))
+    voted = {line.text for line in page if _letters(line.text) in votes}
+    inside = _densest_part(tree, page, voted)
+    body = [line.text for line in page if line.block in inside and not _is_link(line)]
+
+    def is_margin(text: str) -> bool:
+        is_label = len(text) <= _LONGEST_LABEL and not _SENTENCE.search(text)
+        return is_label or text not in voted or _letters(text) == _letters(title) or bool(_PAGE_FURNITURE.match(text))
+
+    return list(dropwhile(is_margin, reversed(list(dropwhile(is_margin, reversed(body))))))
+
+
+def _densest_part(tree: HtmlElement, page: list[Line], voted: set[str]) -> set[HtmlElement]:
+    """The element with the most prose and the least clutter, and all within it; nothing if the page has no prose."""
+    parts: defaultdict[HtmlElement, list[float]] = defaultdict(list)
+    for line in page:
+        if line.text in voted and not _is_link(line):
+            parts[line.block].append(len(line.text) if _SENTENCE.search(line.text) else 0)
+        else:
+            parts[line.block].append(-_CLUTTER_COST - line.linked)
+    scores = {tree.body: 0.0}
+    for element in reversed(list(tree.body.iter())):
+        if own := parts.get(element):
+            is_paragraph = len(own) == 1 or element.tag in ("p", "blockquote", "ul", "ol")
+            scores[element] = sum(own) * (_NARROWNESS if is_paragraph else 1)
+            parts[element.getparent()].append(sum(own) * (1 if is_paragraph else _NARROWNESS))
+    best = max(scores, key=scores.__getitem__)
+    return set(best.iter()) if scores[best] > 0 else set()
+
+
+def _is_link(line: Line) -> bool:
+    return line.linked > 0.7 * len(line.text)
+
+
+def _letters(text: str) -> str:
+    return _NOT_WORDS.sub("", text)

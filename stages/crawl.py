@@ -1,0 +1,16 @@
+"""Add the sites' new pages to the archive, and write every article so far."""
+
+from pathlib import Path
+
+from perturblab.core.console import run_script
+from perturblab.news.crawler.demo_site import crawl_with_demo
+from perturblab.news.snapshot import write_snapshot
+from perturblab.settings.load import load_settings
+
+
+def main(archive: Path, output: Path) -> None:
+    write_snapshot(output, crawl_with_demo(load_settings().news, archive))
+
+
+if __name__ == "__main__":
+    run_script(main)
