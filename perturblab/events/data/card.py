@@ -52,14 +52,14 @@ def card_rows(name: str, dataset: SplitDataset) -> Iterator[Row]:
         return Basis(dataset.description, describe_sources(records), "none", len(records))
 
     for split, records in splits.items():
-        yield Row("datasets", {"data": name, "split": split}, totals(records), basis(records))
+        yield Row("datasets", {"dataset": name, "split": split}, totals(records), basis(records))
     everything = [record for records in splits.values() for record in records]
     whole = basis(everything)
     for table, (column, count) in _BREAKDOWNS.items():
         counts = {split: count(records) for split, records in splits.items()}
         for value in count(everything):
             by_split: dict[str, float] = {split: counts[split].get(value, 0) for split in splits}
-            yield Row(f"dataset_{table}", {"data": name, column: value}, by_split, whole)
+            yield Row(f"dataset_{table}", {"dataset": name, column: value}, by_split, whole)
 
 
 def _count_types(records: Sequence[Record]) -> dict[str, int]:

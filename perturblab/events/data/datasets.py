@@ -93,12 +93,12 @@ def _find_files(path: Path) -> dict[str, Path]:
             part = _part_of(file)
             if part != "test" or has_labels(file):  # competitions ship their test texts without the answers
                 found.setdefault(part, []).append(file)
-    if "train" in found:
-        found.pop("whole", None)  # such as DuEE's sample.json
     data = found.keys() - {"schema"}
     if len(data) == 1:
         found["whole"] = found.pop(data.pop())
-    elif "train" not in data:
+    elif "train" in data and data & {"dev", "test"}:
+        found.pop("whole", None)  # such as DuEE's sample.json
+    else:
         raise InputError("expected one labelled .json or .jsonl file, or files named train, dev and test", path)
     for first, *others in found.values():
         if others:

@@ -121,9 +121,10 @@ def _checked_record(fields: _Record, schema: Schema | None, path: Path, line: in
     if fields.text is None:
         raise InputError(f'the record has no "text"; its fields are {sorted(fields.model_extra or ())}', path, line)
     for event in fields.event_list or ():
-        spans = [(f"argument {argument.role}", argument.text, argument) for argument in event.arguments]
-        for name, span, place in [("trigger", event.trigger, event), *spans] if event.trigger else spans:
-            if problem := _span_problem(fields.text, span, place.start, place.end):
+        spans = [("trigger", event.trigger, event.start, event.end)] if event.trigger else []
+        spans += [(f"argument {one.role}", one.text, one.start, one.end) for one in event.arguments]
+        for name, span, start, end in spans:
+            if problem := _span_problem(fields.text, span, start, end):
                 raise InputError(f"{name} {span!r} of record {fields.id!r} {problem}", path, line)
     record = _record(fields)
     if schema is not None:

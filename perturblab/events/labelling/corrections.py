@@ -41,7 +41,7 @@ def _files(folder: Path) -> Iterator[Path]:
         yield path
 
 
-def _read(path: Path, schema: Schema) -> Iterator[Correction]:
+def _read(path: Path, schema: Schema) -> list[Correction]:
     if is_export(path):
         return read_export(path, schema)
-    return (Correction(replace(one, label_source=one.label_source or HUMAN)) for one in read_labelled(path, schema))
+    return [Correction(replace(one, label_source=one.label_source or HUMAN)) for one in read_labelled(path, schema)]

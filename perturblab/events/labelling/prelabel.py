@@ -9,9 +9,9 @@ from perturblab.core.console import progress
 from perturblab.events.data.records import Record, Schema
 from perturblab.events.data.sources import MODEL, RULES
 from perturblab.events.labelling.rules import label_text, mentions_exercise
-from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
+from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL, ROLES
 
-SCHEMA = dict.fromkeys((JOINT, NATIONAL), ("开始时间", "结束时间", "国家", "目的", "演习名称", "装备", "部队", "地点"))
+RULES_SCHEMA: Schema = dict.fromkeys((JOINT, NATIONAL), (*(role.name for role in ROLES), "演习名称"))
 UNDECIDED = 0.5
 """The certainty of a text in which nothing was found: it may hold no event, or a missed one."""
 
@@ -28,7 +28,7 @@ class Prelabeller:
 
     @property
     def schema(self) -> Schema:
-        return SCHEMA if self._extractor is None else self._extractor.schema
+        return RULES_SCHEMA if self._extractor is None else self._extractor.schema
 
     def label(self, records: Iterable[Record]) -> list[Record]:
         """The records with machine labels in place of any that they had, the least certain first."""
@@ -49,5 +49,6 @@ def about_exercises(records: Iterable[Record]) -> Iterator[Record]:
 
 def certainty(record: Record) -> float:
     """The mean confidence of the record's events and arguments."""
-    confidences = [part.confidence for event in record.events for part in (event, *event.arguments)]
+    confidences = [event.confidence for event in record.events]
+    confidences += [argument.confidence for event in record.events for argument in event.arguments]
     return fmean([confidence for confidence in confidences if confidence is not None] or [UNDECIDED])

@@ -19,6 +19,7 @@ from perturblab.events.data.validation import refuse_newer, validated
 from perturblab.events.labelling.label_studio.tasks import NO_TRIGGER, ROLE, TRIGGER
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
+_PROBLEMS_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -80,62 +81,70 @@ def is_export(path: Path) -> bool:
     return "event_list" not in first and not first.keys().isdisjoint({"data", "annotation_id"})
 
 
-def read_export(path: Path, schema: Schema | None = None) -> Iterator[Correction]:
+def read_export(path: Path, schema: Schema | None = None) -> list[Correction]:
     """The newest annotation of each task. Skipped tasks, drafts and predictions are nobody's verdict."""
-    submitted = False
+    corrections, problems = [], []
     for line, raw in read_json_records(path):
         if "data" not in raw:
             raise InputError("not Label Studio's full export; export as JSON, not JSON-MIN", path, line)
         task = validated(_Task, raw, path, line)
         refuse_newer(raw["data"], path, line)
-        annotations = sorted((one for one in task.annotations if not one.was_cancelled), key=lambda one: one.updated_at)
-        if not annotations:
-            continue
-        submitted, data = True, task.data
-        try:
-            events = _events(annotations[-1].result, data.text)
-            if schema is not None:
-                check_events(events, schema)
-        except InputError as error:
-            raise InputError(f"task {task.id or data.record_id}: {error}", path, line) from None
-        record = Record(data.record_id or text_id(data.text), data.text, events, HUMAN, data.fields)
-        yield Correction(record, min(one.created_at for one in annotations), annotations[-1].updated_at)
-    if not submitted:
+        if submitted := [annotation for annotation in task.annotations if not annotation.was_cancelled]:
+            try:
+                corrections.append(_correction(task.data, submitted, schema))
+            except InputError as error:
+                problems.append((line, f"task {task.id or task.data.record_id}: {error}"))
+    if problems:
+        # Several at once, since each round of mending costs a new export.
+        listed = "".join(f"\n  {problem}" for _, problem in problems[:_PROBLEMS_LISTED])
+        advice = f"mend {len(problems)} of its tasks in Label Studio, and replace this export"
+        raise InputError(f"{advice}:{listed}", path, problems[0][0])
+    if not corrections:
         raise InputError("holds no submitted annotation; submit tasks in Label Studio, then export as JSON", path)
+    return corrections
+
+
+def _correction(data: _Data, annotations: list[_Annotation], schema: Schema | None) -> Correction:
+    newest = max(reversed(annotations), key=lambda annotation: annotation.updated_at)
+    events = _events(newest.result, data.text)
+    if schema is not None:
+        check_events(events, schema)
+    record = Record(data.record_id or text_id(data.text), data.text, events, HUMAN, data.fields)
+    return Correction(record, min(annotation.created_at for annotation in annotations), newest.updated_at)
 
 
 def _events(results: list[_Result], text: str) -> tuple[Event, ...]:
-    spans: dict[str, list[_Span]] = {TRIGGER: [], ROLE: []}
-    mere_marks = set()
-    for result in results:
-        if result.value is None:
-            continue
-        if result.from_name == NO_TRIGGER:
-            mere_marks |= {result.id} if result.value.choices else set()
-        elif result.from_name in spans:
-            start, span = _locate(result.value, text)
-            if not result.value.labels:
-                raise InputError(f"the span {span!r} has no label")
-            spans[result.from_name] += [_Span(start, span, label, result.id) for label in result.value.labels]
-        else:
-            raise InputError(f"unknown tag {result.from_name!r}; use the labelling config that prelabel writes")
-
-    triggers = sorted(spans[TRIGGER], key=lambda span: span.start)
+    if strays := {result.from_name for result in results if result.value} - {TRIGGER, ROLE, NO_TRIGGER}:
+        raise InputError(f"unknown tag {strays.pop()!r}; use the labelling config that prelabel writes")
+    triggers = _spans(results, TRIGGER, text)
     related = {frozenset((result.from_id, result.to_id)) for result in results if result.from_id}
     arguments: dict[_Span, list[Argument]] = {trigger: [] for trigger in triggers}
-    for span in sorted(spans[ROLE], key=lambda span: span.start):
+    for span in _spans(results, ROLE, text):
         owners = [one for one in triggers if len(triggers) == 1 or frozenset((one.region, span.region)) in related]
         if not owners:
             cure = "draw a relation to it from its trigger" if triggers else "mark the event's trigger"
             raise InputError(f"{span.label} {span.text!r} belongs to no event; {cure}")
         for owner in owners:
             arguments[owner].append(Argument(span.label, span.text, span.start))
+
+    mere_marks = {one.id for one in results if one.from_name == NO_TRIGGER and one.value and one.value.choices}
     return tuple(
-        Event(one.label, "", None, tuple(found))
+        Event(one.label, arguments=tuple(found))
         if one.region in mere_marks
         else Event(one.label, one.text, one.start, tuple(found))
         for one, found in arguments.items()
     )
+
+
+def _spans(results: list[_Result], tag: str, text: str) -> list[_Span]:
+    spans = []
+    for result in results:
+        if result.from_name == tag and result.value:
+            start, words = _locate(result.value, text)
+            if not result.value.labels:
+                raise InputError(f"the span {words!r} has no label")
+            spans += [_Span(start, words, label, result.id) for label in result.value.labels]
+    return sorted(spans, key=lambda span: span.start)
 
 
 def _locate(value: _Value, text: str) -> tuple[int, str]:

@@ -15,17 +15,18 @@ _NO_TRIGGER_CHOICE = "Not a trigger word: only marks the event"
 
 
 def labelling_config(schema: Schema) -> str:
-    roles = dict.fromkeys(role for roles in schema.values() for role in roles)
+    roles = list(dict.fromkeys(role for roles in schema.values() for role in roles))
     view = Element("View")
+    SubElement(view, "Style").text = ".lsf-htx-richtext { line-height: 2.6; }"  # room for the relations' arrows
     for name, heading, labels in [
-        (TRIGGER, "Event type: mark one trigger word per event", schema),
+        (TRIGGER, "Event type: mark one trigger word per event", list(schema)),
         (ROLE, "Role: with several events, draw a relation from the trigger to each argument", roles),
     ]:
         SubElement(view, "Header", value=heading, size="5")
         group = SubElement(view, "Labels", name=name, toName=TEXT)
         for label in labels:
             SubElement(group, "Label", value=label)
-    SubElement(view, "Text", name=TEXT, value="$text", granularity="symbol")
+    SubElement(view, "Text", name=TEXT, value="$text", granularity="symbol", showLabels="true")
     shown = {"perRegion": "true", "visibleWhen": "region-selected", "whenTagName": TRIGGER}
     choices = SubElement(view, "Choices", shown, name=NO_TRIGGER, toName=TEXT, choice="multiple")
     SubElement(choices, "Choice", value=_NO_TRIGGER_CHOICE)
@@ -35,8 +36,9 @@ def labelling_config(schema: Schema) -> str:
 
 def to_task(record: Record, certainty: float) -> dict[str, Any]:
     data = {"text": record.text, "record_id": record.id, "fields": record.extra, VERSION_FIELD: FORMAT_VERSION}
-    result = list(_results(with_offsets(record)))
-    return {"data": data, "predictions": [{"model_version": record.label_source, "score": certainty, "result": result}]}
+    # A project shows the predictions of one model_version only, so every round of prelabelling uses the same.
+    prediction = {"model_version": "perturblab", "score": certainty, "result": list(_results(with_offsets(record)))}
+    return {"data": data, "predictions": [prediction]}
 
 
 def _results(record: Record) -> Iterator[dict[str, Any]]:

@@ -1,0 +1,48 @@
+import json
+
+import pytest
+from typer.testing import CliRunner
+
+from perturblab.cli import app
+
+TEXT = "🚢3月2日，岚西亚海军在银鸥湾举行代号为“海燕-2025”的军事演习。"
+
+
+def run(*args):
+    result = CliRunner().invoke(app, list(map(str, args)), catch_exceptions=False)
+    return result.stdout
+
+
+@pytest.fixture
+def texts(tmp_path):
+    path = tmp_path / "新闻 稿.json"
+    path.write_text(json.dumps([{"id": 1, "text": TEXT}, {"id": 2, "text": "今日天气晴朗。"}]))
+    return path
+
+
+def test_prelabel_check_and_score(texts, tmp_path):
+    labelled = tmp_path / "labelled.jsonl"
+    labelled.write_text(run("prelabel", texts), encoding="utf-8")
+    counts = json.loads(run("check", labelled))
+    assert (counts["documents"], counts["events"], counts["label_sources"]) == (2, 1, {"rules": 2})
+    scores = json.loads(run("score", labelled, labelled, "--resamples", 10))
+    assert (scores["char"]["f1"], scores["exact"]["f1_high"]) == (1, 1)
+    assert "rule-made" in scores["note"]
+
+
+def test_tasks_go_to_label_studio_and_come_back(texts, tmp_path):
+    (task,) = json.loads(run("prelabel", texts, "--exercises", "--tasks", "--config", tmp_path / "config.xml"))
+    assert "演习名称" in (tmp_path / "config.xml").read_text(encoding="utf-8")
+    (tmp_path / "export.json").write_text(json.dumps([task | {"annotations": task["predictions"]}]))
+    record = json.loads(run("convert", tmp_path / "export.json"))
+    spans = {argument["role"]: argument["argument_start_index"] for argument in record["event_list"][0]["arguments"]}
+    assert (record["id"], spans["演习名称"]) == ("1", TEXT.index("海燕"))
+
+
+def test_a_wrong_offset_is_one_message(cli, tmp_path):
+    event = {"event_type": "演习", "trigger": "演习", "trigger_start_index": 0, "arguments": []}
+    (tmp_path / "bad.jsonl").write_text("\n" + json.dumps({"id": "a", "text": TEXT, "event_list": [event]}))
+    result = cli("check", "bad.jsonl", cwd=tmp_path)
+    assert (result.returncode, result.stdout) == (1, "")
+    assert result.stderr.startswith("error: bad.jsonl:2: trigger '演习'")
+    assert result.stderr.count("\n") == 1

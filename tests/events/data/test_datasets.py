@@ -1,0 +1,92 @@
+import json
+import random
+from dataclasses import replace
+
+import pytest
+
+from perturblab.core.errors import InputError
+from perturblab.events.data.card import card, card_rows
+from perturblab.events.data.datasets import split_dataset
+from perturblab.events.data.formats import write_records
+from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.data.schema import write_schema
+from perturblab.settings.labels import Dataset, Split
+
+
+def records(name, count):
+    rng = random.Random(name)
+    texts = ("北岭演习" + "".join(chr(0x4E00 + rng.randrange(3000)) for _ in range(40)) for _ in range(count))
+    events = (Event("演习", "演习", 2, (Argument("地点", "北岭", 0),)),)
+    return [Record(f"{name}{index}", text, events, "human") for index, text in enumerate(texts)]
+
+
+def split(path, **options):
+    return split_dataset(Dataset(path=path, **options), Split(), seed=0)
+
+
+def sizes(dataset):
+    return [len(part) for part in dataset.splits.values()]
+
+
+def test_one_file_and_its_card(tmp_path):
+    write_records(tmp_path / "mine.jsonl", [replace(record, label_source=None) for record in records("a", 100)])
+    dataset = split(tmp_path / "mine.jsonl", label_source="rules")
+    assert sizes(dataset) == [80, 10, 10]
+    assert dataset.schema == {"演习": ("地点",)}
+    assert (card(dataset)["data"], card(dataset)["labels"]) == ("mine.jsonl (split 8:1:1)", "rules")
+    rows = {(row.table, *row.key.values()): row.values for row in card_rows("mine", dataset)}
+    assert rows["datasets", "mine", "test"]["arguments"] == 10
+    for key in [("roles", "地点"), ("types", "演习"), ("lengths", "up to 64"), ("label_sources", "rules")]:
+        assert rows[f"dataset_{key[0]}", "mine", key[1]] == {"train": 80, "dev": 10, "test": 10}
+
+
+def test_duee_layout_is_tested_on_its_dev_which_train_must_not_hold(tmp_path):
+    dev = records("dev", 5)
+    write_records(tmp_path / "duee_train.json", [*records("train", 100), replace(dev[0], text=dev[0].text + " ")])
+    write_records(tmp_path / "duee_dev.json", dev)
+    write_records(tmp_path / "duee_sample.json", dev)
+    (tmp_path / "duee_test2.json").write_text(json.dumps({"id": "1", "text": "无标注"}))
+    write_schema(tmp_path / "duee_event_schema.json", {"演习": ("地点", "部队")})
+    dataset = split(tmp_path)
+    assert (sizes(dataset), dataset.left_out) == ([95, 5, 5], 1)
+    assert dataset.splits["test"] == dev
+    assert dataset.schema == {"演习": ("地点", "部队")}
+
+    capped = split(tmp_path, max_train=20)
+    assert (capped.splits["dev"], sizes(capped)) == (dataset.splits["dev"], [20, 5, 5])
+    assert "20 of 95 training documents" in capped.description
+
+
+def test_three_official_splits_are_kept(tmp_path):
+    parts = {"train": records("train", 6), "valid": records("valid", 2), "test": records("test", 3)}
+    for name, part in parts.items():
+        write_records(tmp_path / f"{name}.json", part)
+    assert list(split(tmp_path).splits.values()) == list(parts.values())
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ([], "expected one labelled"),
+        (["dev.json", "test.json"], "expected one labelled"),
+        (["a.json", "b.jsonl"], "cannot choose between a.json and b.jsonl"),
+        (["train.json", "more.json"], "expected one labelled"),
+        (["a.json"], "too few distinct texts"),
+    ],
+)
+def test_unusable_folders(tmp_path, files, message):
+    for name in files:
+        write_records(tmp_path / name, records(name, 2))
+    with pytest.raises(InputError, match=message):
+        split(tmp_path)
+
+
+def test_the_users_schema_is_enforced(tmp_path):
+    write_records(tmp_path / "mine.jsonl", records("a", 30))
+    write_schema(tmp_path / "own.jsonl", {"演习": ("部队",)})
+    with pytest.raises(InputError, match=r"mine\.jsonl:1: .*no role '地点'"):
+        split(tmp_path / "mine.jsonl", schema_file=tmp_path / "own.jsonl")
+
+
+def test_real_jsee(real_data):
+    assert sizes(split(real_data / "jsee")) == pytest.approx([240, 30, 30], abs=1)

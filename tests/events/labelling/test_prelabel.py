@@ -1,0 +1,23 @@
+from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.labelling.prelabel import Prelabeller, about_exercises, certainty
+
+EXERCISE = Record("1", "3月2日，岚西亚海军在银鸥湾举行代号为“海燕-2025”的军事演习。", label_source="human")
+WEATHER = Record("2", "今日天气晴朗。", (Event("天气"),))
+
+
+def test_rule_labels_replace_others_and_come_least_certain_first():
+    prelabeller = Prelabeller()
+    weather, exercise = prelabeller.label([EXERCISE, WEATHER])
+    assert (weather.events, weather.label_source, exercise.label_source) == ((), "rules", "rules")
+    (event,) = exercise.events
+    assert {argument.role for argument in event.arguments} <= set(prelabeller.schema[event.type])
+    assert certainty(weather) < certainty(exercise)
+
+
+def test_certainty_is_the_mean_confidence():
+    arguments = Argument("地点", "北岭", confidence=0.5), Argument("部队", "海军")
+    assert certainty(Record("1", "", (Event("演习", arguments=arguments, confidence=1.0),))) == 0.75
+
+
+def test_only_articles_that_mention_an_exercise_are_picked():
+    assert list(about_exercises([WEATHER, EXERCISE])) == [EXERCISE]

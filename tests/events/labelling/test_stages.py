@@ -1,0 +1,39 @@
+"""From a corpus to a corrected, split JsEE, as docs/labelling.md tells it."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+
+from perturblab.core.results import read_rows
+from perturblab.events.data.formats import read_records, write_records
+from stages import jsee, prelabel, split
+
+DATA = Path(__file__).parents[3] / "data"
+
+
+def test_a_round_of_correction(tmp_path, monkeypatch, export):
+    monkeypatch.chdir(tmp_path)
+    corpus, corrections, work = Path("corpus.jsonl"), Path("data/corrections"), Path("work/events")
+    corrections.mkdir(parents=True)
+    Path("params.yaml").write_text(json.dumps({"labels": {"schema_file": str(DATA / "schemas/jsee.jsonl")}}))
+    articles = list(read_records(DATA / "demo/articles.jsonl"))[:50]
+    write_records(corpus, (replace(article, events=(), label_source=None) for article in articles))
+
+    def reproduce():
+        prelabel.main(corpus, work / "prelabel")
+        jsee.main(corpus, work / "prelabel/labelled.jsonl", work / "jsee")
+        split.main("jsee", work / "data", Path("rows.json"))
+        tasks = json.loads((work / "prelabel/tasks.json").read_bytes())
+        card = json.loads((work / "data/card.json").read_bytes())
+        return [task["data"]["record_id"] for task in tasks], list(read_records(work / "data/test.jsonl")), card
+
+    tasks, test, card = reproduce()
+    assert card["labels"] == "rules"
+    test_ids = [record.id for record in test]
+    export(corrections / "export.json", [article for article in articles if article.id in test_ids])
+
+    tasks_left, corrected_test, card = reproduce()
+    assert tasks_left == [task for task in tasks if task not in test_ids]
+    assert [record.id for record in corrected_test] == test_ids
+    assert card["labels"] == "human"
+    assert sum(row.values["documents"] for row in read_rows(Path("rows.json")) if row.table == "datasets") == len(tasks)
