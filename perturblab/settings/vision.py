@@ -40,7 +40,7 @@ class ModelSpec(Section):
     files: OptionalPath = None
     """The folder that holds the model's own code, weights and class list."""
     weights: str | None = None
-    arguments: dict[str, JsonValue] = {}
+    arguments: dict[str, JsonValue] = Field(default_factory=dict)
     classes: str | list[str] | None = None
     """The class names in output order, or a text file with one a line."""
     input_size: Side | tuple[Side, Side] | None = None
@@ -90,7 +90,7 @@ class AttackSettings(Section):
     norm: Norm | None = None
     strength: Strength | None = None
     """The largest norm of a perturbation, for pixels in [0, 1]. None tunes it."""
-    options: dict[str, JsonValue] = {}
+    options: dict[str, JsonValue] = Field(default_factory=dict)
     eight_bit: bool = False
 
     @property
@@ -123,6 +123,6 @@ class TuningSettings(Section):
 
 class VisionSettings(Section):
     images: ImageSettings = Field(default_factory=ImageSettings)
-    models: dict[Name, ModelSettings] = {}
-    attacks: dict[Name, AttackSettings] = {}
+    models: dict[Name, ModelSettings] = Field(default_factory=dict)
+    attacks: dict[Name, AttackSettings] = Field(default_factory=dict)
     tuning: TuningSettings = Field(default_factory=TuningSettings)

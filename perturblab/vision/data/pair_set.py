@@ -79,3 +79,8 @@ def as_floats(pixels: np.ndarray) -> np.ndarray:
 
 def as_bytes(pixels: np.ndarray) -> np.ndarray:
     return np.rint(pixels * 255).astype(np.uint8)
+
+
+def perturbation_norms(adversarial: np.ndarray, images: np.ndarray, norm: str) -> np.ndarray:
+    rows = (after.astype(np.float64) - before for after, before in zip(adversarial, images, strict=True))
+    return np.array([np.linalg.norm(row.ravel(), NORMS[norm]) for row in rows])

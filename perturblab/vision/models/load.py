@@ -6,13 +6,17 @@ import inspect
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
+import timm
 import torch
 from pydantic import ValidationError
 from ruamel.yaml import YAML, YAMLError
+from timm.data import ImageNetInfo, infer_imagenet_subset
 from torch import nn
+from torchvision import models
 
 from perturblab.core.errors import InputError
 from perturblab.settings.vision import ModelSpec
@@ -59,14 +63,10 @@ def load_classifier(spec: ModelSpec | str, device: torch.device | str = "cpu") -
 
 
 def _is_torchvision(name: str) -> bool:
-    import timm
-
     return name.startswith("torchvision/") or not (":" in name or timm.is_model(name.removeprefix("timm/")))
 
 
 def _timm(spec: ModelSpec, class_count: int) -> tuple[nn.Module, Preprocessing, str, str]:
-    import timm
-
     name = spec.source.removeprefix("timm/")
     if "." in name and ":" not in name and name not in (known := timm.list_pretrained(f"{name.split('.')[0]}.*")):
         raise InputError(f"unknown model {name!r}; timm has {', '.join(known)}")
@@ -83,14 +83,9 @@ def _timm(spec: ModelSpec, class_count: int) -> tuple[nn.Module, Preprocessing, 
 
 
 def _torchvision(spec: ModelSpec, class_count: int) -> tuple[nn.Module, Preprocessing, str, str]:
-    import timm
-    from torchvision import models
-
     name, _, tag = spec.source.removeprefix("torchvision/").partition(".")
     known = models.list_models(models)
     if name not in known:
-        from difflib import get_close_matches
-
         close = get_close_matches(name, {*known, *timm.list_models()})
         hint = f"; did you mean {' or '.join(close)}?" if close else ""
         raise InputError(f"unknown model {spec.source!r}: not a timm name, a torchvision name or a .yaml file{hint}")
@@ -177,10 +172,6 @@ def _own_classes(spec: ModelSpec) -> Classes:
 
 def _imagenet_classes(class_count: int) -> Classes:
     """The WordNet id, the full description and each synonym, for heads as wide as one of ImageNet's label sets."""
-    if class_count < 1000:
-        return []
-    from timm.data import ImageNetInfo, infer_imagenet_subset
-
     if not (subset := infer_imagenet_subset({"num_classes": class_count})):
         return []
     info = ImageNetInfo(subset)

@@ -1,0 +1,97 @@
+"""Layers for networks whose weights never change: they give gradients for their input alone."""
+
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
+_ONEDNN_ACTIVATIONS = {None: ("none", []), float("inf"): ("relu", []), 6.0: ("hardtanh", [0.0, 6.0])}
+
+
+class Affine(nn.Module):
+    """A batch norm in evaluation mode, without the statistics that its backward pass would compute."""
+
+    scale: Tensor
+    shift: Tensor
+
+    def __init__(self, norm: Any) -> None:
+        super().__init__()
+        scale = (norm.running_var + norm.eps).rsqrt() * (norm.weight if norm.affine else 1)
+        shift = (norm.bias if norm.affine else 0) - norm.running_mean * scale
+        self.register_buffer("scale", scale.view(-1, 1, 1))
+        self.register_buffer("shift", shift.view(-1, 1, 1))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.addcmul(self.shift.to(x.dtype), x, self.scale.to(x.dtype))
+
+
+class FusedConv(nn.Module):
+    """A convolution, with the batch norm and the ReLU or ReLU6 that follow it, in one pass over memory."""
+
+    weight: Tensor
+    bias: Tensor
+
+    def __init__(self, conv: nn.Conv2d) -> None:
+        super().__init__()
+        self.register_buffer("weight", conv.weight.detach())
+        self.register_buffer("bias", torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach())
+        self.padding: Any = conv.padding
+        self.stride, self.dilation, self.groups = conv.stride, conv.dilation, conv.groups
+        self.ceiling: float | None = None
+        """Outputs are clamped to [0, ceiling]; None means no activation."""
+
+    def absorb(self, norm: Affine) -> None:
+        self.weight = self.weight * norm.scale[:, None]
+        self.bias = self.bias * norm.scale.flatten() + norm.shift.flatten()
+
+    def forward(self, x: Tensor) -> Tensor:
+        if _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and len(x) and not torch.is_autocast_enabled("cpu"):
+            return _OneDnnConv.apply(x, self)
+        y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
+
+
+# Packed weights cannot be copied or moved to a device, so they live outside their modules.
+_packed: WeakKeyDictionary[FusedConv, dict[str, Tensor]] = WeakKeyDictionary()
+
+
+class _OneDnnConv(torch.autograd.Function):
+    """Calls the fused channels-last kernel that torch.compile would, without its compiler and its minutes of start."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, conv: FusedConv) -> Tensor:
+        x = x.contiguous(memory_format=torch.channels_last)
+        geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+        packed = _packed.setdefault(conv, {})
+        if "forward" not in packed:
+            packed["forward"] = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, x.shape)
+        activation = _ONEDNN_ACTIVATIONS[conv.ceiling]
+        y = torch.ops.mkldnn._convolution_pointwise(x, packed["forward"], conv.bias, *geometry, *activation, "")
+        ctx.conv, ctx.shape = conv, x.shape
+        if conv.ceiling is not None:
+            ctx.save_for_backward(y)
+        return y
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        conv = ctx.conv
+        grad = grad.contiguous(memory_format=torch.channels_last)
+        if conv.ceiling is not None:
+            grad = torch.ops.aten.hardtanh_backward(grad, *ctx.saved_tensors, 0, conv.ceiling)
+        reach = [dilation * (side - 1) for dilation, side in zip(conv.dilation, conv.weight.shape[2:], strict=True)]
+        padding = [far - near for far, near in zip(reach, conv.padding, strict=True)]
+        if conv.stride != (1, 1) or min(padding) < 0:
+            like = torch.empty(ctx.shape, memory_format=torch.channels_last)
+            arguments = (conv.stride, conv.padding, conv.dilation, False, [0, 0], conv.groups, [True, False, False])
+            return torch.ops.aten.convolution_backward(grad, like, conv.weight, None, *arguments)[0], None
+        # At stride 1, the gradient is a convolution with the kernel mirrored, and its inputs and outputs swapped.
+        geometry = (padding, conv.stride, conv.dilation, conv.groups)
+        packed = _packed[conv]
+        if "backward" not in packed:
+            mirrored = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3).contiguous()
+            packed["backward"] = torch.ops.mkldnn._reorder_convolution_weight(mirrored, *geometry, grad.shape)
+        return torch.ops.mkldnn._convolution_pointwise(grad, packed["backward"], None, *geometry, "none", [], ""), None
