@@ -18,10 +18,11 @@ THRESHOLD = 0.7
 Hashes = NDArray[np.uint32]
 
 _SHINGLE = 4
-_BANDS, _ROWS = 48, 4
+_BANDS = 48
 _ESTIMATE_MARGIN = 0.25  # a pair whose signatures agree this much less than the threshold is not worth measuring
 _MIX = np.uint64(0x9E3779B97F4A7C15)
-_PROBES = np.linspace(0, 2**32, _BANDS * _ROWS, endpoint=False).astype(np.uint32)
+_RINGS = np.array([[1], [0x85EBCA6B], [0xC2B2AE35], [0x27D4EB2F]], np.uint32)  # odd multipliers permute the hashes
+_PROBES = np.linspace(0, 2**32, _BANDS, endpoint=False).astype(np.uint32)
 _NOT_WORDS = re.compile(r"[\W_]+")
 
 
@@ -39,13 +40,13 @@ def duplicate_groups(texts: Sequence[str], threshold: float = THRESHOLD) -> list
 
 def earlier_duplicates(texts: Sequence[str], threshold: float = THRESHOLD) -> Iterator[list[int]]:
     """For each text, earlier texts that are at least `threshold` similar to it; of many copies, only some."""
-    signatures = np.empty((len(texts), len(_PROBES)), np.uint32)
+    signatures = np.empty((len(texts), len(_RINGS), _BANDS), np.uint32)
     for index, text in enumerate(texts):
         signatures[index] = _signature(_shingles(text))
     shingles = lru_cache(maxsize=1024)(lambda index: _shingles(texts[index]))
     for index, mates in enumerate(_bucket_mates(signatures)):
         candidates = np.unique(mates[mates < index])
-        agreement = (signatures[candidates] == signatures[index]).sum(axis=1) / len(_PROBES)
+        agreement = (signatures[candidates] == signatures[index]).sum(axis=(1, 2)) / signatures[index].size
         likely = candidates[agreement >= threshold - _ESTIMATE_MARGIN].tolist()
         yield [other for other in likely if _jaccard(shingles(index), shingles(other)) >= threshold]
 
@@ -67,9 +68,9 @@ def _hash_columns(columns: Sequence[Hashes]) -> NDArray[np.uint64]:
     return hashes * _MIX
 
 
-def _signature(shingles: Hashes) -> Hashes:
-    """The first hash after each probe, on a ring: one sort does the work of a permutation per probe."""
-    return shingles.take(shingles.searchsorted(_PROBES), mode="wrap")
+def _signature(shingles: Hashes) -> list[Hashes]:
+    """On each ring of hashes, the first after each band's probe: one sort stands in for a permutation per band."""
+    return [ring.take(ring.searchsorted(_PROBES), mode="wrap") for ring in np.sort(shingles * _RINGS)]
 
 
 def _bucket_mates(signatures: Hashes) -> NDArray[np.int32]:
@@ -80,8 +81,7 @@ def _bucket_mates(signatures: Hashes) -> NDArray[np.int32]:
     positions = np.arange(len(signatures))
     mates = np.empty((len(signatures), 2 * _BANDS), np.int32)
     for band in range(_BANDS):
-        # A band's probes lie far apart, because neighbouring probes of a short text land on the same shingle.
-        keys = _hash_columns([signatures[:, band + row * _BANDS] for row in range(_ROWS)])
+        keys = _hash_columns(list(signatures[:, :, band].T))
         order = keys.argsort(kind="stable")
         first = keys[order].searchsorted(keys[order])
         mates[order, band] = order[first]

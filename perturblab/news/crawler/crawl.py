@@ -14,11 +14,14 @@ from perturblab.news.crawler.archive import Archive, open_archive
 from perturblab.news.crawler.fetch import Fetcher, FetchError
 from perturblab.news.crawler.lists import Walk, walk_list
 from perturblab.news.pages.article import Article, extract_article
+from perturblab.news.pages.markup import NoArticle
 from perturblab.news.snapshot import Document, Snapshot, stable_id
 from perturblab.settings.news import Listing, NewsSettings, Site, host_of
 
 MAX_VISITS = 3
 """A page that is missing or has no text is tried on this many crawls: it may be late, or an error page."""
+
+_MISSING = "not found"
 
 log = logging.getLogger(__name__)
 
@@ -62,18 +65,19 @@ class _Crawl:
         """Extract the archived pages afresh, so that corrected selectors apply to them too."""
         visits = [visit for visit in self._archive.visits() if self._site_of(visit.url)]
         for visit in progress(visits, "archived pages"):
-            if visit.has_page and visit.url not in self._articles:
-                self._extract(visit.url, self._archive.page(visit))
+            if visit.url in self._articles:
+                continue
+            failure = self._extract(visit.url, self._archive.page(visit)) if visit.has_page else _MISSING
+            if visit.crawl == self._settings.as_of:  # this crawl's own work, before an interruption or a rerun
+                self._budget -= visit.has_page
+                if failure:
+                    self._failures[visit.url] = failure
         for url, count in Counter(visit.url for visit in visits).items():
             # Selectors that were changed for a new layout must not take away the articles in the old one.
             if url not in self._articles and (article := self._archive.registered(url)):
                 self._articles[url] = article
             if count >= MAX_VISITS:
                 self._exhausted.add(url)
-        for visit in visits:
-            if visit.crawl == self._settings.as_of:  # this crawl's own work, before an interruption or a rerun
-                self._budget -= visit.has_page
-                self._note_visit(visit.url, visit.has_page)
 
     def find_links(self) -> list[str]:
         """Every list's links, taken from the lists in turn, so that a limited crawl draws on them all."""
@@ -126,25 +130,24 @@ class _Crawl:
     def _fetch(self, url: str) -> bool:
         """Archive and read one page; say whether there was one."""
         try:
-            page: bytes | None = self._fetcher.fetch(url, self._settings.sites[self._site_of(url)].all_hosts).body
+            page = self._fetcher.fetch(url, self._settings.sites[self._site_of(url)].all_hosts).body
         except FetchError as error:
-            if not error.is_missing:
-                self._failures[url] = str(error)
-                return False
-            page = None
+            self._failures[url] = _MISSING if error.is_missing else str(error)
+            if error.is_missing:
+                self._archive.add_visit(url, self._settings.as_of, None)
+            return False
         self._archive.add_visit(url, self._settings.as_of, page)
-        if page is not None:
-            self._extract(url, page)
-        self._note_visit(url, page is not None)
-        return page is not None
+        if failure := self._extract(url, page):
+            self._failures[url] = failure
+        return True
 
-    def _extract(self, url: str, page: bytes) -> None:
-        if article := extract_article(page, self._settings.sites[self._site_of(url)].selectors):
-            self._articles[url] = article
-
-    def _note_visit(self, url: str, has_page: bool) -> None:
-        if url not in self._articles:
-            self._failures[url] = "no article text; has the layout changed?" if has_page else "not found"
+    def _extract(self, url: str, page: bytes) -> str | None:
+        """Add the page's article, or say why it has none."""
+        try:
+            self._articles[url] = extract_article(page, self._settings.sites[self._site_of(url)].selectors)
+        except NoArticle as error:
+            return str(error)
+        return None
 
     def _summarise_problems(self) -> dict[str, str]:
         failed = defaultdict(list)

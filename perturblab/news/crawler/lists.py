@@ -10,7 +10,6 @@ import feedparser
 from bs4 import BeautifulSoup, UnusualUsageWarning
 
 from perturblab.news.crawler.fetch import Fetcher, FetchError, Page, resolve
-from perturblab.news.pages.markup import decode
 from perturblab.settings.news import Listing, Site
 
 _BARREN_PAGES = 2  # in a row end a list; one alone may be a gap, or a page of videos
@@ -54,13 +53,13 @@ def article_links(page: Page, site: Site, listing: Listing) -> list[str]:
 
 
 def _links(page: Page, listing: Listing) -> Iterator[str | None]:
-    base = page.url
+    base, text = page.url, page.body.decode("utf-8", "replace")  # addresses are ASCII, whatever the encoding
     if listing.format == "feed":
         links = [entry.get("link", "") for entry in feedparser.parse(io.BytesIO(page.body)).entries]
     elif listing.format == "script":
-        links = _QUOTED_ADDRESS.findall(decode(page.body).replace("\\/", "/"))
+        links = _QUOTED_ADDRESS.findall(text.replace("\\/", "/"))
     else:
-        soup = BeautifulSoup(decode(page.body), "lxml")
+        soup = BeautifulSoup(text, "lxml")
         links = [str(anchor.get("href", "")) for anchor in soup.select(listing.links)]
         if declared := soup.select_one("base[href]"):
             base = resolve(base, str(declared["href"])) or base

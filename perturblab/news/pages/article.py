@@ -10,7 +10,7 @@ from lxml.html import HtmlElement
 from perturblab.core.errors import InputError
 from perturblab.news.dates import find_date
 from perturblab.news.pages import general
-from perturblab.news.pages.markup import lines, parse, strip_hidden, strip_unread
+from perturblab.news.pages.markup import NoArticle, lines, parse, strip_hidden, strip_unread
 from perturblab.settings.news import FetchSettings, Selectors
 
 _NO_SELECTORS = Selectors()
@@ -31,20 +31,21 @@ def read_article(path: Path, selectors: Selectors = _NO_SELECTORS) -> Article:
         page = file.read(limit + 1)
     if len(page) > limit:
         raise InputError(f"over {limit:,} bytes, too large for a news page", path)
-    if article := extract_article(page, selectors):
-        return article
-    raise InputError(f"no text matches {selectors.text!r}" if selectors.text else "found no article text", path)
+    try:
+        return extract_article(page, selectors)
+    except NoArticle as error:
+        raise InputError(str(error), path) from None
 
 
-def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Article | None:
-    """None if the page holds no text.
+def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Article:
+    """Raises NoArticle if the page holds no text.
 
     A text selector that matches nothing is not made up for by the general extractor: that would hide a change of
     layout, and turn error pages into articles.
     """
     tree = parse(page)
     if tree.find("body") is None:
-        return None
+        raise NoArticle("no article text")
     stamps = (e.get("content") or e.get("datetime") or e.text_content() for e in _select(tree, selectors.date))
     date = next(filter(None, map(find_date, stamps)), None) or general.find_date(tree)
     strip_unread(tree)
@@ -58,7 +59,10 @@ def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Articl
         paragraphs = [line.text for element in _outermost(_select(tree, selectors.text)) for line in lines(element)]
     else:
         paragraphs = general.find_paragraphs(tree, title)
-    return Article(title, date, "\n".join(paragraphs)) if paragraphs else None
+    if not paragraphs:
+        hint = f" in {selectors.text!r}; has the layout changed?" if selectors.text else ""
+        raise NoArticle("no article text" + hint)
+    return Article(title, date, "\n".join(paragraphs))
 
 
 def _select(tree: HtmlElement, selector: str | None) -> list[HtmlElement]:

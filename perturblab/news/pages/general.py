@@ -17,7 +17,7 @@ from perturblab.news.pages.markup import Line, lines, tidy
 
 _NOT_WORDS = re.compile(r"[\W_]+")
 _SENTENCE = re.compile(r"[。，；！？]|[.,;!?](?:\s|$)")
-_SITE_NAME = re.compile(r"(?:[_|｜]|--|\s[-–—]\s).*|(?:-[^\d\s，-]{2,10})+$")
+_TITLE_BREAK = re.compile(r"[_|｜]|--|\s[-–—]\s|(?:-[^\d\s，-]{2,10})+$")
 _SEPARATOR = re.compile(r"\s*(?:[-–—_|｜]|$)")
 _PAGE_FURNITURE = re.compile(
     r"\W*(?:(?:责任编辑|责编|编辑|来源|本文来源|发布时间|最后更新|字号|字体|分享到|上一篇|下一篇)\s*[:：]|(?:纠错|打印|关闭|返回顶部)\W*$"
@@ -32,7 +32,7 @@ _LONGEST_LABEL = 3  # of a button
 def find_title(tree: HtmlElement) -> str:
     """The headline as the page shows it; the window's title, less the site's name, says which line that is."""
     window = tidy(tree.findtext(".//title") or "")[:_LONGEST_TITLE]
-    stem = max(_SITE_NAME.sub("", window).strip(), _SITE_NAME.split(window)[0].strip(), key=len)
+    stem = _without_site_name(window)
     headings = [" ".join(line.text for line in lines(h1))[:_LONGEST_TITLE] for h1 in tree.findall(".//h1")[:20]]
     for heading in headings:
         if heading and SequenceMatcher(None, heading, stem).ratio() > 0.6:
@@ -43,7 +43,11 @@ def find_title(tree: HtmlElement) -> str:
         if window.startswith(line.text) and _SEPARATOR.match(window, len(line.text)) and len(line.text) > 5
     ]
     shared = map(tidy, tree.xpath('//meta[@property="og:title"]/@content'))
-    return max(shown or [stem, *headings, *(_SITE_NAME.sub("", title) for title in shared)], key=len)
+    return max(shown or [stem, *headings, *map(_without_site_name, shared)], key=len)
+
+
+def _without_site_name(title: str) -> str:
+    return max(_TITLE_BREAK.split(title[:_LONGEST_TITLE]), key=len).strip()
 
 
 def find_date(tree: HtmlElement) -> str | None:

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-import cchardet
+from charset_normalizer import from_bytes
 from lxml import etree, html
 from lxml.html import HtmlElement
 
+_ENCODINGS = ["utf_8", "gb18030", "cp950", "utf_16"]
 _BLOCKS = html.defs.block_tags - {"del", "ins", "td", "th"} | {
     *("article", "aside", "body", "br", "details", "figcaption", "figure", "footer", "header", "main", "nav", "section")
 }
@@ -19,6 +20,10 @@ _HIDDEN = re.compile(r"display\s*:\s*none")
 _EARLY_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 
 
+class NoArticle(Exception):
+    """Why a page gives no article."""
+
+
 class Line(NamedTuple):
     text: str
     block: HtmlElement
@@ -27,13 +32,12 @@ class Line(NamedTuple):
     """How many of its characters are inside links."""
 
 
-def decode(page: bytes) -> str:
-    """Go by the bytes, because pages often declare an encoding that they are not in."""
-    return page.decode(cchardet.detect(page)["encoding"] or "utf-8", "replace")
-
-
 def parse(page: bytes) -> HtmlElement:
-    markup = "<html>" + _EARLY_END.sub("", decode(page))
+    """The bytes decide the encoding, because pages often declare one that they are not in."""
+    decoded = from_bytes(page, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=1).best()
+    if decoded is None:
+        raise NoArticle("damaged, or not text in UTF-8, UTF-16, GBK or Big5")
+    markup = "<html>" + _EARLY_END.sub("", str(decoded))
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     return html.document_fromstring(markup.encode(), parser)
 
