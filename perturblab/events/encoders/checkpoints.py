@@ -20,6 +20,7 @@ from perturblab.settings.events import SystemSettings
 
 _TEXT_FILES = ["config.json", "vocab.txt", "tokenizer.json"]
 _WEIGHT_FILES = ["model.safetensors", "pytorch_model.bin"]
+_UNREADABLE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, pickle.UnpicklingError
 
 # Our modules, and the checkpoint's modules that fill them.
 _SOURCES = {
@@ -57,8 +58,8 @@ def load_pretrained(system: SystemSettings) -> Pretrained:
     except ValidationError as error:
         problem = error.errors()[0]
         raise InputError(f"{problem['loc'][0]}: {problem['msg']}", folder / "config.json") from None
-    except (OSError, ValueError, KeyError, RuntimeError, SafetensorError, pickle.UnpicklingError) as error:
-        raise InputError(f"not a readable checkpoint: {str(error).splitlines()[0]}", system.checkpoint) from None
+    except _UNREADABLE as error:
+        raise InputError(f"not a readable checkpoint: {_gist(error)}", system.checkpoint) from None
 
     if published not in ("bert", system.encoder):
         raise InputError(f"a {published} checkpoint cannot serve as encoder {system.encoder}", system.checkpoint)
@@ -93,11 +94,15 @@ def fetch(checkpoint: str) -> Path:
                 wanted = [*_TEXT_FILES, weights]
                 folder = Path(snapshot_download(checkpoint, allow_patterns=wanted, local_files_only=cached))
             except Exception as error:  # the hub's client raises those of its HTTP library too
-                reason = str(error).strip().splitlines()[0]
+                reason = _gist(error)
                 continue
             if (folder / weights).is_file() and (folder / "vocab.txt").is_file():
                 return folder
     raise InputError(f"checkpoint {checkpoint!r} is no folder, and the model hub did not serve it: {reason}")
+
+
+def _gist(error: Exception) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def _architecture(fields: dict[str, Any]) -> str:
@@ -129,7 +134,7 @@ def _arrange(weights: dict[str, Tensor], config: EncoderConfig, checkpoint: str)
         wanted = Encoder(config).state_dict()
     arranged = {}
     for name, slot in wanted.items():
-        sources = _source_names(name)
+        sources = source_names(name)
         shape = (len(slot) // len(sources), *slot.shape[1:])
         for source in sources:
             if source not in weights:
@@ -144,7 +149,8 @@ def _arrange(weights: dict[str, Tensor], config: EncoderConfig, checkpoint: str)
     return arranged
 
 
-def _source_names(name: str) -> list[str]:
+def source_names(name: str) -> list[str]:
+    """The weights of a checkpoint that, joined, make one of ours."""
     match name.split("."):
         case ["layers", index, module, kind]:
             return [f"encoder.layer.{index}.{source}.{kind}" for source in _LAYER_SOURCES[module]]
