@@ -26,7 +26,7 @@ class ClusterRunner:
     def __init__(self, ray: RayTaskRunner, processes: Processes, graph: Graph, settings: ScheduleSettings) -> None:
         self._ray, self._processes, self._graph, self._settings = ray, processes, graph, settings
 
-    def run(self, stage: Stage, force: bool, log: Callable[[str], None]) -> None:
+    def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
         inputs = [*stage.upstream, *stage.added_data]
         if inputs:
             self._processes.run([*DVC, "push", *inputs], log, {})

@@ -4,6 +4,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Callable
+from datetime import date
 from queue import SimpleQueue
 
 from joblib import cpu_count
@@ -19,10 +20,13 @@ class LocalRunner:
         for share in share_out(jobs, cpu_count(only_physical_cores=True), _gpus()):
             self._shares.put(share)
 
-    def run(self, stage: Stage, force: bool, log: Callable[[str], None]) -> None:
+    def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
+        command = [*DVC, "repro", "--single-item", *["--force"] * refresh, stage.name]
+        # A new name gives the crawl a new budget of pages, with no edit to the user's params.yaml.
+        as_of = {"PERTURBLAB_AS_OF": date.today().isoformat()} if refresh else {}
         share = self._shares.get()
         try:
-            self._processes.run([*DVC, "repro", "--single-item", *["--force"] * force, stage.name], log, share)
+            self._processes.run(command, log, share | as_of)
         finally:
             self._shares.put(share)
 

@@ -58,7 +58,7 @@ def pipeline(track: Track = "full", jobs: int | None = None, ray: str | None = N
             cluster = stack.enter_context(connect(ray, processes, whole, settings))
             runners |= {name: cluster for name, stage in graph.items() if stage.heavy}
 
-        outcomes = run_stages(graph, runners, tracks.forced(track), jobs, settings.retries)
+        outcomes = run_stages(graph, runners, tracks.refreshed(track), jobs, settings.retries)
         publish(stage for name, stage in graph.items() if outcomes[name] in ("ran", "skipped"))
         summary: dict[str, Any] = {"stages": outcomes}
         if failed := [name for name, outcome in outcomes.items() if outcome == "failed"]:

@@ -16,14 +16,14 @@ RETRY_DELAY_SECONDS = 5
 
 
 class Runner(Protocol):
-    def run(self, stage: Stage, force: bool, log: Callable[[str], None]) -> None: ...
+    def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None: ...
 
 
 def run_stages(
-    graph: Graph, runners: Mapping[str, Runner], forced: set[str], jobs: int, retries: int
+    graph: Graph, runners: Mapping[str, Runner], refreshed: set[str], jobs: int, retries: int
 ) -> dict[str, str]:
     """Each stage's outcome: ran, skipped (up to date), failed, or blocked by a failure upstream."""
-    stale = stale_stages(graph) | forced
+    stale = stale_stages(graph) | refreshed
     edges = {name: [source for source in stage.upstream if source in graph] for name, stage in graph.items()}
     futures: dict[str, PrefectFuture[Any]] = {}
     outcomes: dict[str, str] = {}
@@ -43,7 +43,7 @@ def run_stages(
             inputs_rewritten = any(outcomes[source] == "ran" for source in edges[name])
             if name not in stale and not (inputs_rewritten and stale_stages([name])):
                 return Completed(name="Skipped", message="Up to date")
-            return runners[name].run(graph[name], name in forced, get_run_logger().info)
+            return runners[name].run(graph[name], name in refreshed, get_run_logger().info)
 
         futures[name] = run_stage.submit(wait_for=[futures[source] for source in edges[name]])
         futures[name].add_done_callback(lambda _: finished.put(name))

@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
 from ruamel.yaml.comments import CommentedMap
@@ -34,6 +34,11 @@ class Settings(Section):
     vision: VisionSettings = Field(default_factory=VisionSettings)
     detect: DetectSettings = Field(default_factory=DetectSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        self.detect.check_names(self.vision)
+        return self
 
 
 def load_settings(path: Path = PARAMS) -> Settings:

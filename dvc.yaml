@@ -1,0 +1,568 @@
+# The only definition of the graph. `dvc dag` draws it and `dvc stage list` describes it.
+# `meta: {heavy: true}` marks the stages that `perturblab run --ray` sends to the cluster.
+stages:
+  settings:
+    desc: Check params.yaml and the inputs that it names, before any work
+    cmd: python -m stages.settings work/settings.json
+    deps:
+      - stages/settings.py
+      - perturblab/core
+      - perturblab/settings
+    params:
+      - params.yaml:
+    outs:
+      - work/settings.json
+
+  crawl:
+    desc: Add the sites' new pages to data/archive, which DVC never touches, and extract every article so far.
+    cmd: python -m stages.crawl data/archive work/news/crawl
+    deps:
+      - stages/crawl.py
+      - perturblab/core
+      - perturblab/settings/news.py
+      - perturblab/news/crawler
+      - perturblab/news/pages
+      - perturblab/news/corpus_file.py
+      - perturblab/news/dates.py
+      - perturblab/news/snapshot.py
+      - ${news.demo_articles}
+    params:
+      - news.as_of
+      - news.articles_per_crawl
+      - news.fetch
+      - news.sites
+    outs:
+      - work/news/crawl
+
+  corpus:
+    desc: Merge the reprints among the crawl's articles, or those of your own file.
+    cmd: python -m stages.corpus work/news/corpus.jsonl work/results/events/corpus.json
+    deps:
+      - stages/corpus.py
+      - perturblab/core
+      - perturblab/settings/news.py
+      - perturblab/news/corpus.py
+      - perturblab/news/corpus_file.py
+      - perturblab/news/dates.py
+      - perturblab/news/duplicates.py
+      - perturblab/news/snapshot.py
+      - ${news.corpus_source}
+    params:
+      - news.corpus_source
+      - news.duplicate_threshold
+    outs:
+      - work/news/corpus.jsonl
+      - work/results/events/corpus.json
+
+  prelabel:
+    desc: Label the articles that mention an exercise, by rules or a model, and write Label Studio tasks
+    cmd: python -m stages.prelabel work/news/corpus.jsonl work/events/prelabel
+    deps:
+      - stages/prelabel.py
+      - perturblab/core
+      - perturblab/settings/labels.py
+      - perturblab/events/data
+      - perturblab/events/encoders
+      - perturblab/events/labelling
+      - perturblab/events/models
+      - perturblab/news/duplicates.py
+      - work/news/corpus.jsonl
+      - ${labels.schema_file}
+      - ${labels.prelabel_model}
+      - ${labels.corrections}
+    params:
+      - device
+      - labels.schema_file
+      - labels.prelabel_model
+      - labels.corrections
+    outs:
+      - work/events/prelabel
+
+  jsee:
+    desc: Build JsEE; corrections win over given labels, which win over machine labels
+    cmd: python -m stages.jsee work/news/corpus.jsonl work/events/prelabel/labelled.jsonl work/events/jsee
+    deps:
+      - stages/jsee.py
+      - perturblab/core
+      - perturblab/settings/labels.py
+      - perturblab/events/data
+      - perturblab/events/labelling
+      - perturblab/news/duplicates.py
+      - work/news/corpus.jsonl
+      - work/events/prelabel/labelled.jsonl
+      - ${labels.schema_file}
+      - ${labels.given}
+      - ${labels.corrections}
+    params:
+      - labels.schema_file
+      - labels.given
+      - labels.corrections
+      - labels.keep_machine_labels
+    outs:
+      - work/events/jsee
+
+  download:
+    foreach: ${labels.downloads}
+    do:
+      desc: Download a data set, check its checksum and unpack it
+      cmd: python -m stages.download ${key} work/events/downloads/${key}
+      deps:
+        - stages/download.py
+        - perturblab/core
+        - perturblab/settings/labels.py
+        - perturblab/events/data/download.py
+      params:
+        - labels.downloads.${key}
+      outs:
+        - work/events/downloads/${key}
+
+  split:
+    foreach: ${labels.datasets}
+    do:
+      desc: Split a data set into train, dev and test, and write its data card
+      cmd: python -m stages.split ${key} work/events/data/${key} work/results/events/split/${key}.json
+      deps:
+        - stages/split.py
+        - perturblab/core
+        - perturblab/settings/labels.py
+        - perturblab/events/data
+        - perturblab/news/duplicates.py
+        - ${item.path}
+        - ${item.schema_file}
+      params:
+        - seed
+        - labels.datasets.${key}
+        - labels.split
+      outs:
+        - work/events/data/${key}
+        - work/results/events/split/${key}.json
+
+  train:
+    matrix:
+      system: ${events.systems}
+      dataset: ${labels.datasets}
+      seed: ${events.seeds}
+    desc: Fine-tune one system on one data set, and keep the weights that score best on its dev split
+    meta: {heavy: true}
+    cmd: >-
+      ${events.launcher} -m stages.train ${item.system} ${item.seed} work/events/data/${item.dataset}
+      work/events/models/${key}
+      work/results/events/train/${key}.json
+    deps:
+      - stages/train.py
+      - perturblab/core
+      - perturblab/settings/events.py
+      - perturblab/events/data
+      - perturblab/events/encoders
+      - perturblab/events/models
+      - perturblab/events/scoring
+      - perturblab/events/training
+      - work/events/data/${item.dataset}/train.jsonl
+      - work/events/data/${item.dataset}/dev.jsonl
+      - work/events/data/${item.dataset}/schema.jsonl
+      - work/events/data/${item.dataset}/card.json
+      - ${events.checkpoints}
+    params:
+      - device
+      - events.training
+      - events.systems.${item.system}
+    outs:
+      - work/events/models/${key}
+      - work/results/events/train/${key}.json
+
+  evaluate:
+    matrix:
+      system: ${events.systems}
+      dataset: ${labels.datasets}
+      seed: ${events.seeds}
+    desc: Score one model on its test split, with bootstrap intervals
+    meta: {heavy: true}
+    cmd: >-
+      python -m stages.evaluate ${item.system} ${item.seed} work/events/data/${item.dataset}
+      work/events/models/${key}
+      work/events/predictions/${key}.jsonl
+      work/results/events/evaluate/${key}.json
+    deps:
+      - stages/evaluate.py
+      - perturblab/core
+      - perturblab/settings/events.py
+      - perturblab/events/data
+      - perturblab/events/encoders
+      - perturblab/events/models
+      - perturblab/events/scoring
+      - perturblab/events/training/seen.py
+      - perturblab/events/results/evaluation.py
+      - work/events/data/${item.dataset}/test.jsonl
+      - work/events/data/${item.dataset}/card.json
+      - work/events/models/${key}
+    params:
+      - device
+      - events.resamples
+    outs:
+      - work/events/predictions/${key}.jsonl
+      - work/results/events/evaluate/${key}.json
+
+  transfer:
+    foreach: ${events.transfers}
+    do:
+      desc: Fine-tune a model that was trained on another data set
+      meta: {heavy: true}
+      cmd: >-
+        ${events.launcher} -m stages.train ${key} ${item.seed} work/events/data/${item.dataset}
+        work/events/models/${key}
+        work/results/events/transfer/${key}.json
+      deps:
+        - stages/train.py
+        - perturblab/core
+        - perturblab/settings/events.py
+        - perturblab/events/data
+        - perturblab/events/encoders
+        - perturblab/events/models
+        - perturblab/events/scoring
+        - perturblab/events/training
+        - work/events/data/${item.dataset}/train.jsonl
+        - work/events/data/${item.dataset}/dev.jsonl
+        - work/events/data/${item.dataset}/schema.jsonl
+        - work/events/data/${item.dataset}/card.json
+        - ${item.start}
+      params:
+        - device
+        - events.training
+        - events.systems.${item.system}
+        - events.transfers.${key}
+      outs:
+        - work/events/models/${key}
+        - work/results/events/transfer/${key}.json
+
+  evaluate_transfer:
+    foreach: ${events.transfers}
+    do:
+      desc: Score a transferred model on the test texts that its starting model has not seen
+      meta: {heavy: true}
+      cmd: >-
+        python -m stages.evaluate ${key} ${item.seed} work/events/data/${item.dataset}
+        work/events/models/${key}
+        work/events/predictions/${key}.jsonl
+        work/results/events/evaluate_transfer/${key}.json
+      deps:
+        - stages/evaluate.py
+        - perturblab/core
+        - perturblab/settings/events.py
+        - perturblab/events/data
+        - perturblab/events/encoders
+        - perturblab/events/models
+        - perturblab/events/scoring
+        - perturblab/events/training/seen.py
+        - perturblab/events/results/evaluation.py
+        - work/events/data/${item.dataset}/test.jsonl
+        - work/events/data/${item.dataset}/card.json
+        - work/events/models/${key}
+      params:
+        - device
+        - events.resamples
+      outs:
+        - work/events/predictions/${key}.jsonl
+        - work/results/events/evaluate_transfer/${key}.json
+
+  extract:
+    foreach: ${events.extractions}
+    do:
+      desc: Turn the crawled corpus into a table of events
+      cmd: >-
+        python -m stages.extract ${key} work/news/corpus.jsonl
+        work/events/extracted/${key}.jsonl work/events/extracted/${key}.csv
+      deps:
+        - stages/extract.py
+        - perturblab/core
+        - perturblab/settings/events.py
+        - perturblab/events/data
+        - perturblab/events/encoders
+        - perturblab/events/models
+        - perturblab/events/results/table.py
+        - work/news/corpus.jsonl
+        - ${item.model}
+      params:
+        - device
+        - events.extractions.${key}
+      outs:
+        - work/events/extracted/${key}.jsonl
+        - work/events/extracted/${key}.csv
+
+  images:
+    desc: List the images and their labels, and choose the photos kept apart for tuning
+    cmd: python -m stages.images work/vision/images
+    deps:
+      - stages/images.py
+      - perturblab/core
+      - perturblab/settings/vision.py
+      - perturblab/vision/data
+      - ${vision.images.folder}
+      - ${vision.images.labels}
+    params: [seed, vision.images]
+    outs: [work/vision/images]
+
+  clean:
+    foreach: ${vision.models}
+    do:
+      desc: Resize and classify the images for one model
+      meta: {heavy: true}
+      cmd: python -m stages.clean ${key} work/vision/images work/vision/clean/${key}
+      deps:
+        - stages/clean.py
+        - perturblab/core
+        - perturblab/settings/vision.py
+        - perturblab/vision/data
+        - perturblab/vision/models
+        - work/vision/images
+        - ${vision.images.folder}
+        - ${item.files}
+      params: [device, vision.images.folder, "vision.models.${key}"]
+      outs: ["work/vision/clean/${key}"]
+
+  attack:
+    desc: Tune one attack on one model, and make its checked pairs
+    matrix:
+      model: ${vision.models}
+      attack: ${vision.attacks}
+    meta: {heavy: true}
+    cmd: >-
+      python -m stages.attack ${item.model} ${item.attack} work/vision/clean/${item.model}
+      work/vision/pairs/${item.model}-${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
+    deps:
+      - stages/attack.py
+      - perturblab/core
+      - perturblab/settings/vision.py
+      - perturblab/vision/attacks
+      - perturblab/vision/data
+      - perturblab/vision/models
+      - work/vision/clean/${item.model}
+    params: [seed, device, vision.tuning, "vision.models.${item.model}", "vision.attacks.${item.attack}"]
+    outs:
+      - work/vision/pairs/${item.model}-${item.attack}:
+          persist: true
+      - work/results/vision/attack/${item.model}-${item.attack}.json
+
+  calibrate:
+    foreach: ${vision.models}
+    do:
+      desc: Compute the clean images' maps and detector signals, and tune the edits, once for all attacks
+      meta: {heavy: true}
+      cmd: python -m stages.calibrate ${key} work/vision/clean/${key} work/vision/scores/${key}/clean.npz
+      deps:
+        - stages/calibrate.py
+        - stages/open_bench.py
+        - perturblab/core
+        - perturblab/settings/detect.py
+        - perturblab/settings/vision.py
+        - perturblab/vision/cams
+        - perturblab/vision/data
+        - perturblab/vision/detectors
+        - perturblab/vision/evaluation
+        - perturblab/vision/models
+        - work/vision/clean/${key}
+      params:
+        - seed
+        - device
+        - vision.models.${key}
+        - detect.detectors
+        - detect.layers
+        - detect.exact_score_cam
+        - detect.ospa
+        - detect.draws
+        - detect.wiener_k
+        - detect.tuning_images
+        - detect.clean_images
+      outs:
+        - work/vision/scores/${key}/clean.npz
+
+  detect:
+    desc: Run every detector on one pair set
+    matrix:
+      model: ${vision.models}
+      attack: ${vision.attacks}
+    meta: {heavy: true}
+    cmd: >-
+      python -m stages.detect ${item.model} ${item.attack} work/vision/clean/${item.model}
+      work/vision/pairs/${item.model}-${item.attack} work/vision/scores/${item.model}/clean.npz
+      work/vision/scores/${item.model}/attack-${item.attack}.npz work/results/vision/detect/${item.model}-${item.attack}.json
+    deps:
+      - stages/detect.py
+      - stages/open_bench.py
+      - perturblab/core
+      - perturblab/settings/detect.py
+      - perturblab/settings/vision.py
+      - perturblab/vision/cams
+      - perturblab/vision/data
+      - perturblab/vision/detectors
+      - perturblab/vision/evaluation
+      - perturblab/vision/models
+      - work/vision/clean/${item.model}
+      - work/vision/pairs/${item.model}-${item.attack}
+      - work/vision/scores/${item.model}/clean.npz
+    params:
+      - seed
+      - device
+      - vision.models.${item.model}
+      - detect.detectors
+      - detect.layers
+      - detect.exact_score_cam
+      - detect.ospa
+      - detect.draws
+      - detect.wiener_k
+      - detect.tuning_images
+      - detect.clean_images
+      - detect.control_pairs
+    outs:
+      - work/vision/scores/${item.model}/attack-${item.attack}.npz
+      - work/results/vision/detect/${item.model}-${item.attack}.json
+
+  compare:
+    foreach: ${vision.models}
+    do:
+      desc: Train FMD's classifiers on known and mixed attacks, and draw the gallery
+      cmd: >-
+        python -m stages.compare ${key} work/vision/clean/${key} work/vision/scores/${key}
+        work/vision/gallery/${key}.png work/results/vision/compare/${key}.json
+      deps:
+        - stages/compare.py
+        - perturblab/core
+        - perturblab/settings/detect.py
+        - perturblab/settings/vision.py
+        - perturblab/vision/data
+        - perturblab/vision/evaluation/arrays.py
+        - perturblab/vision/evaluation/fmd_table.py
+        - work/vision/clean/${key}
+        - work/vision/scores/${key}
+      params: [seed, vision.attacks, detect.detectors, detect.fmd_attacks]
+      outs:
+        - work/vision/gallery/${key}.png
+        - work/results/vision/compare/${key}.json
+
+  study:
+    foreach: ${vision.models}
+    do:
+      desc: Measure Score-CAM with weighted noise by layer and by the share of clean labels kept
+      meta: {heavy: true}
+      cmd: >-
+        python -m stages.study ${key} work/vision/clean/${key} work/vision/pairs
+        work/vision/scores/${key}/clean.npz work/results/vision/study/${key}.json
+      deps:
+        - stages/study.py
+        - stages/open_bench.py
+        - perturblab/core
+        - perturblab/settings/detect.py
+        - perturblab/settings/vision.py
+        - perturblab/vision/cams
+        - perturblab/vision/data
+        - perturblab/vision/detectors
+        - perturblab/vision/evaluation
+        - perturblab/vision/models
+        - work/vision/clean/${key}
+        - work/vision/scores/${key}  # holds the fingerprint of each of the model's pair sets
+      params:
+        - seed
+        - device
+        - vision.models
+        - detect.detectors
+        - detect.layers
+        - detect.exact_score_cam
+        - detect.ospa
+        - detect.draws
+        - detect.wiener_k
+        - detect.tuning_images
+        - detect.clean_images
+        - detect.study
+        - vision.attacks
+      outs:
+        - work/results/vision/study/${key}.json
+
+  adaptive:
+    foreach: ${vision.models}
+    do:
+      desc: Attack each detector with full knowledge of it
+      meta: {heavy: true}
+      cmd: >-
+        python -m stages.adaptive ${key} work/vision/clean/${key} work/vision/scores/${key}/clean.npz
+        work/results/vision/adaptive/${key}.json
+      deps:
+        - stages/adaptive.py
+        - stages/open_bench.py
+        - perturblab/core
+        - perturblab/settings/detect.py
+        - perturblab/settings/vision.py
+        - perturblab/vision/cams
+        - perturblab/vision/data
+        - perturblab/vision/detectors
+        - perturblab/vision/evaluation
+        - perturblab/vision/models
+        - work/vision/clean/${key}
+        - work/vision/scores/${key}/clean.npz
+      params:
+        - seed
+        - device
+        - vision.models
+        - detect.detectors
+        - detect.layers
+        - detect.exact_score_cam
+        - detect.ospa
+        - detect.draws
+        - detect.wiener_k
+        - detect.tuning_images
+        - detect.clean_images
+        - detect.adaptive
+      outs:
+        - work/results/vision/adaptive/${key}.json
+
+  tables:
+    foreach: [events, vision]
+    do:
+      desc: Gather a track's results into metrics, tables and plots
+      cmd: python -m stages.tables ${item} work/results/${item} metrics/${item} work/tables/${item}
+      deps:
+        - stages/tables.py
+        - stages/results.py
+        - perturblab/core
+        - perturblab/report/tables
+        - work/settings.json
+        - work/results/${item}
+      metrics:
+        - metrics/${item}.json:
+            cache: false
+      outs:
+        - metrics/${item}:
+            cache: false
+        - work/tables/${item}
+
+  report:
+    desc: Write the HTML report
+    cmd: python -m stages.report work/tables work/events work/vision work/report
+    deps:
+      - stages/report.py
+      - stages/results.py
+      - perturblab/core
+      - perturblab/events/data
+      - perturblab/report
+      - perturblab/workspace/git.py
+      - work/settings.json
+      - work/tables
+      - work/events
+      - work/vision
+    outs:
+      - work/report
+
+plots:
+  - metrics/events/plots/training_curve.csv:
+      title: Character F1 on dev during training
+      template: perturblab/report/tables/curves.vega.json
+      x: step
+      y: dev_f1
+  - metrics/vision/plots/roc.csv:
+      title: Detection against false alarms
+      template: perturblab/report/tables/curves.vega.json
+      x: fpr
+      y: tpr
+  - metrics/vision/plots/ospa.csv:
+      title: Detection against clean accuracy (OSPA)
+      template: perturblab/report/tables/curves.vega.json
+      x: ospa
+      y: detected

@@ -1,0 +1,1 @@
+"""Turn result rows into metrics, tables, plots and one HTML page."""

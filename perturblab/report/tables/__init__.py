@@ -1,0 +1,1 @@
+"""Result rows as tables, in every format, beside the published figures."""

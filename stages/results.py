@@ -1,0 +1,27 @@
+"""Which results the params call for. A matrix that shrinks leaves old files behind, so no folder is ever listed."""
+
+from itertools import product
+
+from perturblab.settings.load import Settings
+
+
+def trained_models(settings: Settings) -> dict[str, str]:
+    """The data set of each model, by the model's name."""
+    events = settings.events
+    runs = product(settings.labels.datasets, events.systems, events.seeds)
+    trained = {f"{system}-{dataset}-{seed}": dataset for dataset, system, seed in runs}
+    return trained | {name: transfer.dataset for name, transfer in events.transfers.items()}
+
+
+def result_files(settings: Settings, track: str) -> list[str]:
+    if track == "events":
+        names = ["corpus", *(f"split/{dataset}" for dataset in settings.labels.datasets)]
+        for model in trained_models(settings):
+            stages = ("transfer", "evaluate_transfer") if model in settings.events.transfers else ("train", "evaluate")
+            names += [f"{stage}/{model}" for stage in stages]
+    else:
+        models = settings.vision.models
+        pair_sets = [f"{model}-{attack}" for model, attack in product(models, settings.vision.attacks)]
+        names = [*map("/".join, product(("attack", "detect"), pair_sets))]
+        names += map("/".join, product(("compare", "study", "adaptive"), models))
+    return [f"{name}.json" for name in names]

@@ -1,0 +1,34 @@
+import pytest
+
+from perturblab.core.errors import InputError
+from perturblab.settings.load import load_settings, require_inputs
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("sead: 1\n", r":1: unknown setting sead; did you mean seed\?"),
+        ("seed: 1\nevents:\n  training:\n    epocs: 2\n", r":4: unknown setting events.training.epocs; .* epochs\?"),
+        ("device: gpu\n", ":1: device: "),
+        ("schedule:\n  news: every day\n", ":2: schedule.news: not a cron expression"),
+        ("schedule:\n  timezone: Mars/Olympus\n", ":2: schedule.timezone: "),
+        ("seed: 1\nseed: 2\n", ":2: invalid YAML: found duplicate key"),
+        ("news:\n\tas_of: 1\n", ":2: invalid YAML"),
+    ],
+)
+def test_a_bad_setting_is_named_with_its_line(tmp_path, text, message):
+    (tmp_path / "params.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_settings(tmp_path / "params.yaml")
+
+
+def test_numbers_read_as_dvc_reads_them_whatever_the_editor_saved(tmp_path):
+    text = "events:\n  training: {learning_rate: 1e-5}\n"
+    (tmp_path / "params.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    assert load_settings(tmp_path / "params.yaml").events.training.learning_rate == 1e-5
+
+
+def test_a_missing_folder_is_named_with_its_setting(tmp_path):
+    (tmp_path / "params.yaml").write_text("vision:\n  images: {folder: no/such photos}\n")
+    with pytest.raises(InputError, match=r"vision\.images\.folder: no/such photos does not exist"):
+        require_inputs(load_settings(tmp_path / "params.yaml"))

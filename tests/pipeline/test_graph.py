@@ -1,0 +1,105 @@
+"""dvc.yaml, as DVC resolves it for each profile, against the code that its stages run."""
+
+import ast
+from contextlib import chdir
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from flows import tracks
+from flows.graph import read_graph, with_upstream
+from perturblab.settings.load import load_settings
+from perturblab.workspace.create import init_workspace
+from perturblab.workspace.profiles import apply_profile
+from stages.results import result_files
+
+ROOT = Path(__file__).parents[2]
+LOADER = Path("perturblab/settings/load.py")
+
+
+@pytest.fixture(scope="module", params=["demo", "cpu", "paper"])
+def pipeline(request, tmp_path_factory):
+    workspace = tmp_path_factory.mktemp(request.param)
+    init_workspace(workspace)
+    apply_profile(request.param, workspace)
+    with chdir(workspace):
+        return read_graph(), load_settings()
+
+
+@cache
+def imports(path):
+    """The project's modules that a file imports, at any depth of its code."""
+    names = set()
+    for node in ast.walk(ast.parse((ROOT / path).read_text())):
+        if isinstance(node, ast.ImportFrom):
+            names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
+        elif isinstance(node, ast.Import):
+            names |= {alias.name for alias in node.names}
+    return names
+
+
+def code_behind(script):
+    found, pending = set(), [script]
+    while pending:
+        # The loader imports every section, to validate it; a stage's results depend only on those that it reads.
+        if (path := pending.pop()) not in found | {LOADER}:
+            found.add(path)
+            stems = [name.replace(".", "/") for name in imports(path)]
+            files = [Path(stem + ending) for stem in stems for ending in (".py", "/__init__.py")]
+            pending += [file for file in files if (ROOT / file).is_file()]
+    return {path for path in found if imports(path) and path != Path("perturblab/settings/base.py")}
+
+
+def test_each_stage_is_described_and_depends_on_all_the_code_it_runs(pipeline):
+    graph, _ = pipeline
+    assert all(stage.desc for stage in graph.values())
+    unlisted = {
+        f"{stage.deps[0]} needs {path}"
+        for stage in graph.values()
+        for path in code_behind(stage.deps[0])
+        if not any(map(path.is_relative_to, stage.deps))
+    }
+    assert not unlisted, "\n".join(sorted(unlisted))
+
+
+def test_the_tables_read_exactly_the_results_that_the_graph_makes(pipeline):
+    graph, settings = pipeline
+    for track in ("events", "vision"):
+        folder = Path("work/results", track)
+        made = {out for stage in graph.values() for out in stage.outs if out.is_relative_to(folder)}
+        assert {folder / name for name in result_files(settings, track)} == made
+
+
+def test_no_training_or_attack_comes_after_a_detector_or_the_other_track(pipeline):
+    graph, _ = pipeline
+    for group, foreign in (("train", "perturblab/vision"), ("attack", "perturblab/vision/detectors")):
+        for name in with_upstream(graph, [name for name in graph if name.startswith(f"{group}@")]):
+            assert not any(dep.is_relative_to(foreign) or Path(foreign).is_relative_to(dep) for dep in graph[name].deps)
+    shared = tracks.select(graph, "events").keys() & tracks.select(graph, "vision").keys()
+    assert shared == {"settings"}
+    assert graph.keys() - tracks.select(graph, "events").keys() - tracks.select(graph, "vision").keys() == {"report"}
+
+
+def test_a_news_refresh_trains_only_when_there_is_no_model(pipeline, tmp_path):
+    graph, settings = pipeline
+    with chdir(tmp_path):
+        assert any(name.startswith(("train@", "transfer@")) for name in tracks.select(graph, "news"))
+        for out in (out for stage in graph.values() for out in stage.outs):
+            out.mkdir(parents=True, exist_ok=True)
+        extractions = {f"extract@{name}" for name in settings.events.extractions}
+        assert tracks.select(graph, "news").keys() == {"crawl", "corpus", *extractions}
+
+
+@pytest.mark.parametrize(
+    ("folder", "forbidden"),
+    [
+        ("perturblab", ("dvc", "prefect", "flows", "stages")),
+        ("stages", ("dvc", "prefect", "flows")),
+        ("perturblab/events", ("perturblab.vision",)),
+        ("perturblab/vision", ("perturblab.events",)),
+    ],
+)
+def test_imports_run_one_way(folder, forbidden):
+    for path in (ROOT / folder).rglob("*.py"):
+        assert not [name for name in imports(path.relative_to(ROOT)) if name.startswith(forbidden)], path

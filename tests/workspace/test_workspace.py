@@ -1,0 +1,94 @@
+import json
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import pytest
+from ruamel.yaml import YAML
+
+from perturblab.core.errors import InputError
+from perturblab.workspace.create import init_workspace
+from perturblab.workspace.git import git
+from perturblab.workspace.profiles import apply_profile
+
+ROOT = Path(__file__).parents[2]
+PROFILES = ("demo", "cpu", "paper")
+
+
+@pytest.fixture
+def workspace(tmp_path):
+    init_workspace(tmp_path / "我的 project")
+    apply_profile("demo", tmp_path / "我的 project")
+    return tmp_path / "我的 project"
+
+
+def load(path):
+    return YAML(typ="safe").load(path)
+
+
+@pytest.mark.parametrize("name", PROFILES)
+def test_a_profile_sets_its_keys_and_switching_back_restores_every_byte(workspace, name):
+    params = workspace / "params.yaml"
+    params.write_text(params.read_text().replace("\nseed: 0", "\n# my own remark\nseed: 7"))
+    before, expected = params.read_text(), load(params)
+    for section, values in load(workspace / f"profiles/{name}.yaml").items():
+        expected[section] = expected[section] | values if isinstance(values, dict) else values
+    apply_profile(name, workspace)
+    assert load(params) == expected
+    apply_profile("demo", workspace)
+    assert params.read_text() == before
+
+
+def test_the_profiles_name_the_same_keys_so_none_inherits_anothers_data():
+    def keys(name):
+        sections = load(ROOT / f"profiles/{name}.yaml")
+        return {(section, key) for section in sections.keys() - {"profile"} for key in sections[section]}
+
+    assert keys("demo") == keys("cpu") == keys("paper")
+
+
+@pytest.mark.parametrize(("text", "message"), [("seed: many\n", "nothing changed"), ("sed: 1\n", "sed is not in")])
+def test_a_bad_profile_changes_nothing(workspace, text, message):
+    before = (workspace / "params.yaml").read_bytes()
+    (workspace / "profiles/mine.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        apply_profile("mine", workspace)
+    assert (workspace / "params.yaml").read_bytes() == before
+
+
+def test_the_profile_command_names_the_choices(workspace, cli):
+    run = cli("profile", "gpu", cwd=workspace)
+    assert (run.returncode, run.stderr) == (1, "error: unknown profile 'gpu'; choose from cpu, demo, paper\n")
+    assert "vision.models" in json.loads(cli("profile", "cpu", cwd=workspace).stdout)["changed"]
+
+
+def test_init_never_loses_the_users_files(workspace, tmp_path):
+    with pytest.raises(InputError, match="not empty"):
+        init_workspace(tmp_path)
+    (workspace / "stages/train.py").write_text("mine")
+    (workspace / "params.yaml").write_text("seed: 5")
+    assert init_workspace(workspace) == []
+    with pytest.raises(InputError, match="commit your changes"):
+        init_workspace(workspace, update=True)
+    git("add", "-A", cwd=workspace)
+    git("-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "start", cwd=workspace)
+    init_workspace(workspace, update=True)
+    assert (workspace / "stages/train.py").read_bytes() == (ROOT / "stages/train.py").read_bytes()
+    assert (workspace / "params.yaml").read_text() == "seed: 5"
+
+
+def test_the_wheel_installs_one_package_that_makes_the_same_workspace(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        wheel.extractall(tmp_path / "site")
+    assert [path.name for path in (tmp_path / "site").iterdir() if path.suffix != ".dist-info"] == ["perturblab"]
+    subprocess.run([sys.executable, "-m", "perturblab", "init", tmp_path / "made"], cwd=tmp_path / "site", check=True)
+    assert (tmp_path / "made/perturblab").resolve() == tmp_path / "site/perturblab"
+    for name in init_workspace(tmp_path / "from checkout"):
+        assert (tmp_path / "made" / name).read_bytes() == (ROOT / name).read_bytes()
+
+
+def test_help_imports_nothing_heavy():
+    code = "import sys, perturblab.cli; print({'torch', 'numpy', 'dvc', 'prefect'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True, cwd=ROOT) == "set()\n"
