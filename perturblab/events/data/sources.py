@@ -23,6 +23,6 @@ def describe_sources(records: Iterable[Record]) -> str:
 
 def caveat(records: Iterable[Record]) -> str:
     """What a score against these labels does not show; empty unless a machine made some."""
-    counts = count_sources(records)
-    makers = [maker for source, maker in {RULES: "rule-made", MODEL: "model-made"}.items() if source in counts]
+    sources = [source.lower() for source in count_sources(records)]
+    makers = [f"{maker}-made" for maker in ("rule", "model") if any(source.startswith(maker) for source in sources)]
     return f"Scored against {' and '.join(makers)} labels: shows agreement with them, not accuracy." if makers else ""

@@ -23,5 +23,5 @@ def validated(model: type[M], raw: dict[str, Any], path: Path, line: int) -> M:
 
 
 def refuse_newer(raw: dict[str, Any], path: Path, line: int) -> None:
-    if (version := raw.get(VERSION_FIELD, FORMAT_VERSION)) != FORMAT_VERSION:
+    if (version := raw.get(VERSION_FIELD)) not in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(f"written in format {version!r}, not {FORMAT_VERSION}; upgrade perturblab", path, line)

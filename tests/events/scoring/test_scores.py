@@ -78,6 +78,7 @@ def test_a_score_against_rule_labels_is_marked():
     assert score(gold, [])["labels"] == "human (1), rules (1)"
     assert "rule-made" in score(gold, [])["note"]
     assert score(gold[:1], [])["note"] == ""
+    assert "model-made" in score([document(source="Model-labelled")], [])["note"]
 
 
 def test_intervals_are_seeded_and_agree_with_scipy():
