@@ -1,7 +1,7 @@
 """The base of our own ART attacks: whole batches, in PyTorch from start to end."""
 
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -15,7 +15,7 @@ _BATCHES_AT_ONCE = 8
 class BatchedAttack(EvasionAttack):
     """An untargeted white-box attack on a model that gives logits. Subclasses work on flat (N, pixels) tensors."""
 
-    attack_params = [*EvasionAttack.attack_params, "max_iter", "batch_size"]
+    attack_params: ClassVar = [*EvasionAttack.attack_params, "max_iter", "batch_size"]
     _estimator_requirements = (PyTorchClassifier,)
 
     def __init__(self, estimator: PyTorchClassifier, max_iter: int, batch_size: int) -> None:

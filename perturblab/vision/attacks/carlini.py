@@ -1,7 +1,119 @@
-from perturblab.vision.attacks.batched import BatchedAttack
+"""The L2 and L∞ attacks of Carlini and Wagner (2017), "Towards Evaluating the Robustness of Neural Networks".
+
+Both minimise  size(δ) + c · max(margin(x + δ), -confidence)  inside the pixel range. The paper searches for the
+constant by rerunning Adam. Here each step solves for it, image by image: it takes the value at which the step would
+just cross the boundary if the margin were linear. A few passes then do the work of thousands.
+"""
+
+from abc import abstractmethod
+from typing import ClassVar
+
+import torch
+from art.estimators.classification import PyTorchClassifier
+from torch import Tensor
+
+from perturblab.vision.attacks.batched import BatchedAttack, margins
+
+_OVERSHOOT = 0.03
+"""Steps aim past the boundary by this share of the clean margin, since the true margin falls by less than predicted."""
+_L2_STEP, _LINF_STEP = 0.3, 0.5
+"""Full step sizes, as shares of the perturbation."""
+_TINY = 1e-30
 
 
-class BatchedCarliniL2(BatchedAttack): ...
+class _BatchedCarlini(BatchedAttack):
+    """An image leaves the batch once it is adversarial and at a minimum, or adversarial after `refine_iter` steps.
+
+    One that is not adversarial after `max_iter` steps comes back unchanged.
+    """
+
+    attack_params: ClassVar = [*BatchedAttack.attack_params, "confidence", "refine_iter", "alignment"]
+    _order: float
+    _dual_order: float
+
+    def __init__(
+        self,
+        estimator: PyTorchClassifier,
+        confidence: float = 0.01,
+        refine_iter: int = 12,
+        alignment: float = 0.9,
+        max_iter: int = 60,
+        batch_size: int = 4,
+    ) -> None:
+        """At a minimum δ points straight down the margin's gradient; `alignment` is the cosine that counts as that."""
+        self.confidence = confidence
+        self.refine_iter = refine_iter
+        self.alignment = alignment
+        super().__init__(estimator, max_iter, batch_size)
+
+    def _attack(self, images: Tensor, labels: Tensor) -> Tensor:
+        low, high = self._box
+        best, best_size = images.clone(), torch.full_like(labels, torch.inf, dtype=images.dtype)
+        active = torch.arange(len(images), device=images.device)
+        current = images
+        for step in range(self.max_iter + 1):
+            margin, gradient = self._loss_and_gradient(current, labels[active])
+            gradient *= torch.where(gradient > 0, current > low, current < high)  # values that can still move
+            delta = current - images
+            size = torch.linalg.vector_norm(delta, self._order, dim=1)
+            improved = (margin < -self.confidence) & (size < best_size[active])
+            best[active[improved]], best_size[active[improved]] = current[improved], size[improved]
+            if not step:
+                depth = 2 * self.confidence + _OVERSHOOT * margin.abs()
+
+            slope = torch.linalg.vector_norm(gradient, self._dual_order, dim=1)
+            at_boundary = margin > -3 * depth[active]
+            at_minimum = (size == 0) | (at_boundary & (-_dot(gradient, delta) >= self.alignment * slope * size))
+            out_of_time = best_size[active].isfinite() & (step >= self.refine_iter)
+            going = ~((improved & at_minimum) | out_of_time) & (slope > 0)
+            if not going.all():
+                active, images, delta, margin, gradient = (t[going] for t in (active, images, delta, margin, gradient))
+            if not len(active):
+                break
+            # The pull towards a small δ fades out; after that, the aim goes deeper until the boundary is crossed.
+            rate = max(0.0, 1 - (step / self.refine_iter) ** 2)
+            drop = margin + depth[active] * 1.3 ** min(max(0, step - self.refine_iter), 50)
+            current = (images + self._step(delta, gradient, drop, rate)).clamp_(low, high)
+        return best
+
+    @abstractmethod
+    def _step(self, delta: Tensor, gradient: Tensor, drop: Tensor, rate: float) -> Tensor:
+        """A step on the objective, at a share `rate` of the full step size, that lowers a linear margin by `drop`."""
+
+    def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
+        return margins(logits, labels)
+
+    def _check_params(self) -> None:
+        super()._check_params()
+        if not (self.confidence >= 0 and 0 < self.refine_iter <= self.max_iter and 0 <= self.alignment <= 1):
+            raise ValueError("expected confidence >= 0, 0 < refine_iter <= max_iter and alignment in [0, 1]")
 
 
-class BatchedCarliniLinf(BatchedAttack): ...
+class BatchedCarliniL2(_BatchedCarlini):
+    """size(δ) = ‖δ‖₂². A gradient step of size η is  δ ← (1 - 2η) δ - η c ∇margin."""
+
+    _order, _dual_order = 2.0, 2.0
+
+    def _step(self, delta: Tensor, gradient: Tensor, drop: Tensor, rate: float) -> Tensor:
+        decay = _L2_STEP * rate
+        constant = (drop - decay * _dot(gradient, delta)) / _dot(gradient, gradient).clamp(min=_TINY)
+        return torch.addcmul((1 - decay) * delta, constant.clamp(min=0)[:, None], gradient, value=-1)
+
+
+class BatchedCarliniLinf(_BatchedCarlini):
+    """size(δ) = Σ max(|δᵢ| - τ, 0), whose proximal step clips δ to ±τ. Here it is the bound τ that is solved for."""
+
+    _order, _dual_order = torch.inf, 1.0
+
+    def _step(self, delta: Tensor, gradient: Tensor, drop: Tensor, rate: float) -> Tensor:
+        bound = delta.abs().amax(1, keepdim=True)
+        slope = gradient.abs().sum(1, keepdim=True).clamp(min=_TINY)
+        constant = _LINF_STEP * rate * bound * delta.shape[1] / slope
+        moved = torch.addcmul(delta, constant, gradient, value=-1).clamp_(-bound, bound)
+        widening = (drop + _dot(gradient, moved - delta))[:, None] / slope
+        narrowing = (1 + widening / bound.clamp(min=_TINY)).clamp(0.7, 1)
+        return torch.addcmul(moved * narrowing, widening.clamp(min=0), gradient.sign(), value=-1)
+
+
+def _dot(left: Tensor, right: Tensor) -> Tensor:
+    return torch.linalg.vecdot(left, right)

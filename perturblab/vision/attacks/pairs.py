@@ -142,10 +142,10 @@ def _note(header: dict[str, Any], tuning: TuningSettings, made: int, attempted: 
         if gap < -0.5 / tuned["images"] - 1e-9:
             notes.append(f"{tuning.success_rate:.0%} success is out of reach: {result}, and more does not help.")
         elif abs(made / attempted - tuning.success_rate) > _NEAR_TARGET:
-            notes.append(f"Off the {tuning.success_rate:.0%} target: {result}, and {made} of the {attempted} others.")
+            notes.append(f"Off the {tuning.success_rate:.0%} target: {result}, and {made} of {attempted} others.")
     if made < header["requested"]:
         notes.append(
-            f"Only {made} of {header['requested']} pairs: {_supply(clean)}, and {attempted - made} withstood the attack."
+            f"Only {made} of {header['requested']} pairs: {_supply(clean)}, {attempted - made} withstood the attack."
         )
     return " ".join(notes)
 

@@ -1,4 +1,6 @@
-"""L1 PGD by sparse L1 descent (Tramèr and Boneh 2019, "Adversarial Training and Robustness for Multiple Perturbations")."""
+"""L1 PGD, by the sparse L1 descent of Tramèr and Boneh (2019)."""
+
+from typing import ClassVar
 
 import torch
 from art.estimators.classification import PyTorchClassifier
@@ -7,31 +9,33 @@ from torch.nn import functional as F
 
 from perturblab.vision.attacks.batched import BatchedAttack
 
+_STEP_LENGTHS = (1.0, 0.3)
+"""The first and the last step, as shares of eps."""
+
 
 class SparseL1Descent(BatchedAttack):
     """Each step spreads its length over the values of steepest gradient, then projects onto the L1 ball."""
 
-    attack_params = [*BatchedAttack.attack_params, "eps", "sparsity"]
+    attack_params: ClassVar = [*BatchedAttack.attack_params, "eps", "sparsity"]
 
     def __init__(
         self,
         estimator: PyTorchClassifier,
         eps: float,
         max_iter: int = 10,
-        sparsity: float = 0.002,
+        sparsity: float = 0.01,
         batch_size: int = 4,
     ) -> None:
         """`sparsity` is the share of an image's values that one step moves."""
         self.eps = eps
         self.sparsity = sparsity
-        self.first, self.last = 1.0, 0.3
         super().__init__(estimator, max_iter, batch_size)
 
     def _attack(self, images: Tensor, labels: Tensor) -> Tensor:
         low, high = self._box
         moved = max(1, round(self.sparsity * images.shape[1]))
         adversarial = images
-        for length in torch.linspace(self.first, self.last, self.max_iter).tolist():
+        for length in torch.linspace(*_STEP_LENGTHS, self.max_iter).tolist():
             descent = -self._loss_and_gradient(adversarial, labels)[1]
             descent *= torch.where(descent > 0, adversarial < high, adversarial > low)  # values that can still move
             steepest = descent.abs().topk(moved, sorted=False).indices

@@ -57,6 +57,8 @@ def read_labels(path: Path, names: Sequence[str]) -> tuple[dict[str, Label], dic
             missing[cell] = f"on line {line} of {path.name}, but not in the folder"
         elif label and (earlier := labels.setdefault(matches[0], Label(label, line))).text != label:
             raise InputError(f"{cell} is {label!r} here and {earlier.text!r} on line {earlier.line}", path, line)
+    if not labels:
+        raise InputError("the file has no labels for the images of the folder", path)
     return labels, missing
 
 
@@ -88,7 +90,7 @@ class _ImageNames:
         return []
 
     def is_image(self, cell: str) -> bool:
-        return bool(self.matching(cell)) or PurePosixPath(cell).suffix.lower() in SUFFIXES
+        return bool(self.matching(cell)) or _has_image_suffix(cell)
 
 
 def _read_text(path: Path) -> str:
@@ -103,8 +105,8 @@ def _read_text(path: Path) -> str:
 
 
 def _parse(text: str, separator: str, path: Path) -> Table:
-    if separator == " ":  # "name label", where the label may hold spaces
-        return [(line, row.strip().split(None, 1)) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
+    if separator == " ":  # "name label", where the name may hold spaces
+        return [(line, row.strip().rsplit(None, 1)) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -115,20 +117,21 @@ def _parse(text: str, separator: str, path: Path) -> Table:
 
 def _layout(text: str, images: _ImageNames, path: Path) -> tuple[str, int]:
     """The separator and the column under which the file names the most images."""
-    lines = text.split("\n")
-    for sample in ("\n".join(lines[:_SAMPLE_LINES]), text):
+    for sample in ("\n".join(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]), text):
         named: dict[tuple[str, int], set[str]] = defaultdict(set)
-        with_suffix = set()
         for separator in ",;\t| ":
             for _, row in _parse(sample, separator, path):
-                for column, cell in enumerate(row if len(row) > 1 else ()):
-                    named[separator, column].update(images.matching(cell)[:2])
-                    if "." in cell:
-                        with_suffix.add((separator, column))
-        if any(named.values()):
-            # A column of row numbers can pass for the stems of numbered files, so file names win a tie.
-            return max(named, key=lambda layout: (len(named[layout]), layout in with_suffix))
+                for column, cell in enumerate(row):
+                    if len(row) > 1 and images.matching(cell):
+                        named[separator, column].add(cell)
+        if named:
+            # Row numbers and labels can pass for the stems of numbered files, so whole file names come first.
+            return max(named, key=lambda layout: (any(map(_has_image_suffix, named[layout])), len(named[layout])))
     raise InputError("no row names an image of the folder; expected rows such as `photo.jpg,305`", path)
+
+
+def _has_image_suffix(cell: str) -> bool:
+    return PurePosixPath(cell).suffix.lower() in SUFFIXES
 
 
 def _label_column(heading: list[str], rows: Table, name_column: int, path: Path) -> int:
@@ -138,9 +141,9 @@ def _label_column(heading: list[str], rows: Table, name_column: int, path: Path)
     }
     if known := [headings[name] for name in _LABEL_HEADINGS if name in headings]:
         return known[0]
-    if len(filled) != 1:
+    if len(filled) > 1:
         raise InputError("cannot tell which column holds the labels; head it `label`", path, rows[0][0])
-    return filled.pop()
+    return min(filled, default=name_column + 1)
 
 
 def _ground_truth(text: str, path: Path) -> Table:

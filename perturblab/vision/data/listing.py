@@ -80,7 +80,7 @@ def _labels(
         return path.name, *read_labels(path, names)
     # Class folders are the first level at which the paths differ: val/n01440764/images/1.jpg has one.
     parents = [PurePosixPath(name).parent.parts for name in names]
-    shared = len(os.path.commonprefix(parents))
+    shared = len(Path(os.path.commonpath([Path(name).parent for name in names])).parts)
     level = shared if any(len(parts) > shared for parts in parents) else max(shared - 1, 0)
     labels = {name: Label(parts[level]) for name, parts in zip(names, parents, strict=True) if len(parts) > level}
     return FOLDER_NAMES if labels else PREDICTED, labels, {}
