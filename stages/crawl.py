@@ -1,5 +1,6 @@
 """Add the sites' new pages to the archive, and write every article so far."""
 
+import os
 from pathlib import Path
 
 from perturblab.core.console import run_script
@@ -9,7 +10,10 @@ from perturblab.settings.load import load_settings
 
 
 def main(archive: Path, output: Path) -> None:
-    write_snapshot(output, crawl_with_demo(load_settings().news, archive))
+    news = load_settings().news
+    if as_of := os.environ.get("PERTURBLAB_AS_OF"):  # a scheduled refresh, which leaves params.yaml alone
+        news = news.model_copy(update={"as_of": as_of})
+    write_snapshot(output, crawl_with_demo(news, archive))
 
 
 if __name__ == "__main__":

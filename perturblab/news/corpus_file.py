@@ -6,7 +6,7 @@ from typing import Any
 
 from perturblab.core.errors import InputError
 from perturblab.core.json_records import read_json_records
-from perturblab.news.dates import find_date
+from perturblab.news.dates import normalise_date
 from perturblab.news.snapshot import Document, stable_id
 
 
@@ -31,9 +31,9 @@ def _document(record: dict[str, Any], default_site: str) -> Document:
     text, date = _field(record, "text"), _field(record, "date").strip()
     return Document(
         id=_field(record, "id").strip() or stable_id(text),
-        title=_field(record, "title"),
-        date=find_date(date) or date or None,
-        url=_field(record, "url") or None,
+        title=_field(record, "title").strip(),
+        date=normalise_date(date) or None,
+        url=_field(record, "url").strip() or None,
         site=_field(record, "site").strip() or default_site,
         text=text,
     )

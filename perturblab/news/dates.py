@@ -1,7 +1,9 @@
 """Dates as news sites write them."""
 
 import re
-from datetime import date
+from datetime import date, datetime
+
+from dateutil import parser
 
 _YEAR_FIRST = re.compile(r"(?<!\d)(\d{4})\s*[-/.年]\s*(\d{1,2})\s*[-/.月]\s*(\d{1,2})(?!\d)")
 
@@ -13,3 +15,19 @@ def find_date(text: str) -> str | None:
         return date(*map(int, match.groups())).isoformat() if match else None
     except ValueError:
         return None
+
+
+def normalise_date(text: str) -> str:
+    """A full date in any spelling as 2025-01-06, and other text as it is. Raises ValueError if it reads two ways."""
+    if year_first := find_date(text):
+        return year_first
+    try:
+        # Two defaults show up a missing day, month or year.
+        parsed, other = (parser.parse(text, default=datetime(n, n, n), ignoretz=True).date() for n in (1, 3))
+    except (ValueError, OverflowError):
+        return text
+    if parsed != other:
+        return text
+    if not text.startswith(str(parsed.year)) and parsed != parser.parse(text, dayfirst=True, ignoretz=True).date():
+        raise ValueError(f"the date {text!r} can be read two ways; write it year first, as in 2025-01-06")
+    return parsed.isoformat()

@@ -53,7 +53,7 @@ class Listing(Section):
 
     url: Annotated[str, AfterValidator(_check_url)]
     more: Annotated[str, AfterValidator(_check_template)] | None = None
-    max_pages: int = Field(500, ge=1, le=100_000)
+    max_pages: int = Field(default=500, ge=1, le=100_000)
     format: Literal["html", "feed", "script"] = "html"
     links: Selector = "a"
 
@@ -86,20 +86,20 @@ class Site(Section):
 
 
 class FetchSettings(Section):
-    user_agent: str = Field("perturblab/0.1 (research news crawler)", pattern=r"^[!-~][ -~]*$")
-    delay: float = Field(1.0, ge=0, le=600)
-    connections: int = Field(4, ge=1, le=64)
-    timeout: float = Field(30.0, gt=0, le=3600)
-    max_bytes: int = Field(10_000_000, ge=1)
-    retries: int = Field(4, ge=0, le=10)
-    backoff: float = Field(1.0, ge=0, le=60)
+    user_agent: str = Field(default="perturblab/0.1 (research news crawler)", pattern=r"^[!-~][ -~]*$")
+    delay: float = Field(default=1.0, ge=0, le=600)
+    connections: int = Field(default=4, ge=1, le=64)
+    timeout: float = Field(default=30.0, gt=0, le=3600)
+    max_bytes: int = Field(default=10_000_000, ge=1)
+    retries: int = Field(default=4, ge=0, le=10)
+    backoff: float = Field(default=1.0, ge=0, le=60)
 
 
 class NewsSettings(Section):
     corpus_source: Path = Path("work/news/crawl")
-    duplicate_threshold: float = Field(0.8, ge=0.6, le=1)
+    duplicate_threshold: float = Field(default=0.8, ge=0.6, le=1)
     as_of: Annotated[str, BeforeValidator(str)] = "first"
-    articles_per_crawl: int = Field(10_000, ge=1)
+    articles_per_crawl: int = Field(default=10_000, ge=1)
     demo_articles: OptionalPath = None
     fetch: FetchSettings = FetchSettings()
     sites: dict[Name, Site] = Field(default_factory=dict)

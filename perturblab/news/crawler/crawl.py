@@ -95,14 +95,10 @@ class _Crawl:
     def fetch_articles(self, links: list[str]) -> None:
         """Fetch the first links that give pages, within the budget; which those are does not depend on timing."""
         settled = {*self._articles, *self._failures, *self._exhausted}
-        pending = [url for url in links if url not in settled]
-        queue, budget = iter(pending), max(self._budget, 0)
-        with progress(None, "new pages", total=min(len(pending), budget)) as bar:
-            while batch := list(islice(queue, budget)):
-                for fetched in as_completed([self._pools[host_of(url)].submit(self._fetch, url) for url in batch]):
-                    if fetched.result():
-                        budget -= 1
-                        bar.update()
+        queue, budget = (url for url in links if url not in settled), max(self._budget, 0)
+        while batch := list(islice(queue, budget)):
+            fetches = [self._pools[host_of(url)].submit(self._fetch, url) for url in batch]
+            budget -= sum(fetch.result() for fetch in progress(as_completed(fetches), "new pages", len(batch)))
         if left := list(queue):
             log.info("reached news.articles_per_crawl; %d links wait for the next crawl", len(left))
 

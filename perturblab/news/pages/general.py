@@ -20,10 +20,16 @@ _SENTENCE = re.compile(r"[。，；！？]|[.,;!?](?:\s|$)")
 _TITLE_BREAK = re.compile(r"[_|｜]|--|\s[-–—]\s|(?:-[^\d\s，-]{2,10})+$")
 _SEPARATOR = re.compile(r"\s*(?:[-–—_|｜]|$)")
 _PAGE_FURNITURE = re.compile(
-    r"\W*(?:(?:责任编辑|责编|编辑|来源|本文来源|发布时间|最后更新|字号|字体|分享到|上一篇|下一篇)\s*[:：]|(?:纠错|打印|关闭|返回顶部)\W*$"
-    r"|分享[^，。]{0,10}$|\d{4}[-/.年]\d\d?[-/.月]\d\d?日?\s*\d\d:\d\d[^，。]*$)"
+    r"""\W*(?:
+        (?:责任编辑|责编|编辑|来源|本文来源|发布时间|最后更新|字号|字体|上一篇|下一篇|(?:免责|版权|特别)声明)\s*[:：]
+      | (?:纠错|打印|关闭|返回顶部)\W*$
+      | 分享[^，。]{0,10}$
+      | \d{4}[-/.年]\d\d?[-/.月]\d\d?日?\s*\d\d:\d\d[^，。]*$
+    )""",
+    re.VERBOSE,
 )
 _CLUTTER_COST = 5  # in characters of prose, for each line that is not part of the article
+_AFTER_LINK = 0.3  # prose under a link is mostly a teaser, or a comment under its author's name
 _NARROWNESS = 0.9  # a wider element must add a tenth more prose to be preferred
 _LONGEST_TITLE = 300
 _LONGEST_LABEL = 3  # of a button
@@ -71,9 +77,10 @@ def find_paragraphs(tree: HtmlElement, title: str) -> list[str]:
 def _densest_part(tree: HtmlElement, page: list[Line], voted: set[str]) -> set[HtmlElement]:
     """The element with the most prose and the least clutter, and all within it; nothing if the page has no prose."""
     parts: defaultdict[HtmlElement, list[float]] = defaultdict(list)
-    for line in page:
+    for previous, line in zip([None, *page], page, strict=False):
         if line.text in voted and not _is_link(line):
-            parts[line.block].append(len(line.text) if _SENTENCE.search(line.text) else 0)
+            weight = _AFTER_LINK if previous and _is_link(previous) else 1
+            parts[line.block].append(weight * len(line.text) if _SENTENCE.search(line.text) else 0)
         else:
             parts[line.block].append(-_CLUTTER_COST - line.linked)
     scores = {tree.body: 0.0}

@@ -60,7 +60,8 @@ def tidy(text: str) -> str:
 
 def lines(root: HtmlElement) -> Iterator[Line]:
     """The non-empty lines under `root`. Inline markup breaks no line, and a table row is one line."""
-    blocks, pieces, open_links, linked, start = [root], [], 0, 0, None
+    pieces: list[str] = []
+    blocks, open_links, linked, start = [root], 0, 0, None
     for event, element in etree.iterwalk(root, events=("start", "end")):
         opening, is_cell = event == "start", element.tag in ("td", "th")
         is_block = element.tag in _BLOCKS or element is root
