@@ -47,7 +47,7 @@ class PairSet:
         self.attempted: int = header["attempted"]
         self.note: str = header["note"]
         shards = [load_array(shard_path(folder, number)) for number in range(header["shards"])]
-        self._pixels = [pixels for shard in shards for pixels in shard["pixels"]]
+        self._places = [(number, row) for number, shard in enumerate(shards) for row in range(len(shard))]
 
         def column(name: str) -> np.ndarray:
             return np.concatenate([shard[name] for shard in shards])
@@ -59,13 +59,16 @@ class PairSet:
         self.norms = {norm: column(norm) for norm in NORMS}
 
     def __len__(self) -> int:
-        return len(self._pixels)
+        return len(self._places)
 
     def adversarial(self, rows: Rows = slice(None)) -> np.ndarray:
         """The examples exactly as they were checked: float32 (n, 3, H, W) in [0, 1]."""
         chosen = np.arange(len(self))[rows]
-        pixels = np.array([self._pixels[row] for row in chosen]).reshape(len(chosen), *self.clean.images.shape[1:])
-        return as_floats(pixels)
+        pixels = np.empty((len(chosen), *self.clean.images.shape[1:]), np.float32)
+        for position, (number, row) in enumerate(self._places[pair] for pair in chosen):
+            # Mapped afresh each time, so that a pass over a large set does not keep it all in memory.
+            pixels[position] = as_floats(load_array(shard_path(self.folder, number))["pixels"][row])
+        return pixels
 
     def originals(self, rows: Rows = slice(None)) -> np.ndarray:
         """The clean twins, in the same form."""

@@ -41,14 +41,14 @@ def read_image(path: Path) -> Image.Image:
         with Image.open(path, formats=_FORMATS) as image:
             if max(image.size) > MAX_ASPECT * min(image.size):
                 raise ValueError(f"one side is over {MAX_ASPECT} times the other")
-            return _rgb(ImageOps.exif_transpose(image))
+            return as_rgb(ImageOps.exif_transpose(image))
     except Image.UnidentifiedImageError:
         raise InputError("not a readable image", path) from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"not a readable image ({error})", path) from None
 
 
-def _rgb(image: Image.Image) -> Image.Image:
+def as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these at 255
         white = 1 if image.mode == "F" else 65535
         values = np.asarray(image)

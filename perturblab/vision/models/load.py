@@ -27,11 +27,15 @@ from perturblab.vision.models.weights import downloading, load_weights
 Classes = list[tuple[str, ...]]
 
 
+def is_description(model: str) -> bool:
+    return Path(model).suffix.lower() in {".yaml", ".yml"}
+
+
 def model_spec(model: str) -> ModelSpec:
     """What `--model` means: a timm or torchvision name, or a YAML file that describes the user's own model."""
     path = Path(model)
     try:
-        if path.suffix.lower() not in {".yaml", ".yml"}:
+        if not is_description(model):
             return ModelSpec(source=model)
         fields = YAML(typ="safe").load(path)
         if not isinstance(fields, dict):
