@@ -1,0 +1,1 @@
+"""The experiments that measure detectors on pair sets."""
