@@ -20,6 +20,7 @@ from torchvision import models
 
 from perturblab.core.errors import InputError
 from perturblab.settings.vision import ModelSpec
+from perturblab.vision.models.allocator import keep_freed_memory
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.weights import downloading, load_weights
@@ -63,6 +64,8 @@ def load_classifier(spec: ModelSpec | str, device: torch.device | str = "cpu") -
     if torch.device(device).type == "cuda":
         # TF32 moves logits by more than the margin of a minimal adversarial example.
         torch.backends.cudnn.allow_tf32 = False
+    else:
+        keep_freed_memory()
     return classifier.to(device)
 
 
