@@ -58,7 +58,7 @@ class Extractor:
         found = iter(self._predict([window for of_record in windows for window in of_record]))
         for record, tokens, of_record in zip(records, tokenized, windows, strict=True):
             events = join(record.text, tokens, zip(of_record, islice(found, len(of_record)), strict=True))
-            yield replace(record, events=events, label_source=MODEL)
+            yield replace(record, events=self.model.head.select(events), label_source=MODEL)
 
     def _predict(self, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         """Batch windows of like length, so that little is padding."""

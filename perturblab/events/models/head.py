@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from torch import Tensor, nn
 
+from perturblab.events.data.records import Event
 from perturblab.events.models.windows import TokenEvent, Window
 
 
@@ -25,3 +26,7 @@ class Head(nn.Module, ABC):
     @abstractmethod
     def decode(self, hidden: Tensor, mask: Tensor) -> list[list[TokenEvent]]:
         """Each window's events."""
+
+    def select(self, candidates: tuple[Event, ...]) -> tuple[Event, ...]:
+        """Which of a whole text's events to report."""
+        return candidates

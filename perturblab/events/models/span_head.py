@@ -10,14 +10,17 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from perturblab.events.data.records import Schema
+from perturblab.events.data.records import Event, Schema
 from perturblab.events.models.head import Head
+from perturblab.events.models.selection import select
 from perturblab.events.models.span_scores import IMPOSSIBLE, SpanScorer, pick_spans, span_loss
 from perturblab.events.models.windows import Mention, Span, TokenEvent, Window
 
 _SIZE = 256
 _DISTANCES = 16
 _DECODED_TOKENS = 2**14
+_CANDIDATE = 0.04
+"""The least probability that can add to that of a surer mention."""
 _ANCHOR = Span(0, 0)
 
 
@@ -90,7 +93,8 @@ class SpanHead(Head):
 
     def decode(self, hidden: Tensor, mask: Tensor) -> list[list[TokenEvent]]:
         found: list[list[TokenEvent]] = [[] for _ in range(len(hidden))]
-        picks = pick_spans(self._trigger_scores(hidden, mask), [self.threshold] * len(hidden))
+        floor = min(_CANDIDATE, self.threshold)
+        picks = pick_spans(self._trigger_scores(hidden, mask), [floor] * len(hidden))
         tokens = self.reader.narrow(hidden)
         at_once = max(1, _DECODED_TOKENS // mask.shape[1])
         for start in range(0, len(picks), at_once):
@@ -102,11 +106,14 @@ class SpanHead(Head):
                 found[pick.row].append(events[-1])
             indices = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in triggers]
             scores = self._argument_scores(tokens, mask, torch.tensor(indices, device=mask.device))
-            for pick in pick_spans(scores, [self.threshold / trigger.chance for trigger in triggers]):
+            for pick in pick_spans(scores, [floor / trigger.chance for trigger in triggers]):
                 event = events[pick.row]
                 role = self.schema[event.type][pick.label]
                 event.mentions.append(Mention(pick.span.shifted(-1), role, pick.chance * event.confidence))
         return found
+
+    def select(self, candidates: tuple[Event, ...]) -> tuple[Event, ...]:
+        return select(candidates, self.threshold)
 
     def _trigger_scores(self, hidden: Tensor, mask: Tensor) -> Tensor:
         scores = self.triggers(hidden[:, :-1], mask[:, 1:])

@@ -26,7 +26,7 @@ class SpanScorer(nn.Module):
         super().__init__()
         self.pair = nn.Linear(size, 2 * _PAIR_SIZE)
         self.edges = nn.Linear(size, 2 * labels)
-        self.widths = nn.Parameter(torch.zeros(width))
+        self.widths = nn.Parameter(-torch.arange(1.0, width + 1).log())  # short spans are likelier
         nn.init.constant_(self.edges.bias, -2.0)  # most spans are nothing
 
     def forward(self, features: Tensor, valid: Tensor, labels: Tensor | None = None) -> Tensor:

@@ -29,7 +29,7 @@ def test_the_span_head_finds_nested_arguments_and_two_events_of_one_type(extract
     events = extractor.extract(record.text)
     assert extractor.schema == SCHEMA
     assert spans(events) == spans(record.events)
-    assert all(0.25 <= one.confidence <= event.confidence <= 1 for event in events for one in event.arguments)
+    assert all(0.25 <= one.confidence <= 1 for event in events for one in (event, *event.arguments))
 
 
 def test_the_span_head_passes_the_ceiling_of_bio(extractor, crf_model):

@@ -1,7 +1,7 @@
 from perturblab.events.training.seen import Seen
 
 TEXT = "岚西亚海军在银鸥湾举行实弹演习，两艘云杉级护卫舰和P-17巡逻机参加。演习旨在提高远海护航的能力。"
-OTHER = "卡维亚空军在北方基地展开夜间训练，十二架运输机完成了空投课目。演习旨在提高远海护航的能力。本次训练由空军司令部统一组织。"
+OTHER = "卡维亚空军在北方基地展开夜间训练，十二架重型运输机完成了全部空投课目。演习旨在提高远海护航的能力。"
 
 
 def test_copies_and_excerpts_are_inherited_through_a_chain_of_models(tmp_path):
