@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import foolbox
 import numpy as np
@@ -26,7 +27,7 @@ def main(images: Path | None = None, model: str = "mobilenetv2_100.ra_in1k", cou
     def ours(strength: float) -> Attack:
         return from_art(SparseL1Descent(Estimator(classifier), strength, batch_size=classifier.batch_size))
 
-    def theirs(options: dict[str, float], strength: float) -> Attack:
+    def theirs(options: dict[str, Any], strength: float) -> Attack:
         return partial(foolbox.attacks.SparseL1DescentAttack(**options).run, wrapped, epsilon=strength)
 
     attacks = {"ours": ours} | {name: partial(theirs, options) for name, options in FOOLBOX.items()}

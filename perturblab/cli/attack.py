@@ -26,6 +26,7 @@ def attack(
     norm: Annotated[str | None, Option(help="l1, l2 or linf, for an ART class name.")] = None,
     png: Annotated[bool, Option("--png", help="Make 8-bit examples, and write them to png/ too.")] = False,
     success_rate: Annotated[float, Option(help="What the strength is tuned to.")] = TuningSettings().success_rate,
+    tuning_images: Annotated[int, Option(help="The most images to tune on.")] = TuningSettings().images,
     max_images: Annotated[int | None, Option(help="The most images to read.  [default: 3 x pairs + 300]")] = None,
     seed: Annotated[int, Option(min=0, max=2**32 - 1)] = 0,
     device: Annotated[str, Option(help="auto, cpu, mps, cuda or cuda:N.")] = "auto",
@@ -34,7 +35,7 @@ def attack(
     try:
         fields = {"method": attack, "norm": norm, "strength": strength, "eight_bit": png}
         attack_settings = AttackSettings.model_validate(fields)
-        tuning = TuningSettings(success_rate=success_rate)
+        tuning = TuningSettings(success_rate=success_rate, images=tuning_images)
         image_settings = ImageSettings(
             folder=images,
             labels=labels,

@@ -41,12 +41,12 @@ class ModelSpec(Section):
     """The folder that holds the model's own code, weights and class list."""
     weights: str | None = None
     arguments: dict[str, JsonValue] = Field(default_factory=dict)
-    classes: str | list[str] | None = None
+    classes: str | list[Annotated[str, Field(coerce_numbers_to_str=True)]] | None = None
     """The class names in output order, or a text file with one a line."""
     input_size: Side | tuple[Side, Side] | None = None
     mean: list[float] | None = None
     std: list[PositiveFloat] | None = None
-    crop_fraction: float | None = Field(None, ge=0.25, le=1)
+    crop_fraction: float | None = Field(default=None, ge=0.25, le=1)
 
     @property
     def is_import_path(self) -> bool:
@@ -75,7 +75,7 @@ class ImageSettings(Section):
     labels: OptionalPath = None
     labelled: bool = True
     limit: PositiveInt = 2000
-    tuning_share: float = Field(0.2, ge=0, lt=1)
+    tuning_share: float = Field(default=0.2, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _labels_have_a_use(self) -> Self:
@@ -117,7 +117,7 @@ class AttackSettings(Section):
 
 
 class TuningSettings(Section):
-    success_rate: float = Field(0.9, gt=0, le=1)
+    success_rate: float = Field(default=0.9, gt=0, le=1)
     images: PositiveInt = 100
 
 

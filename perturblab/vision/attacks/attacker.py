@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import torch
 from art.attacks import EvasionAttack, evasion
-from art.exceptions import EstimatorError
 
 from perturblab.core.errors import InputError
 from perturblab.settings.vision import AttackSettings
@@ -70,29 +69,40 @@ class Attacker:
         one_hot = (self.clean.labels[indices, None] == np.arange(self._estimator.nb_classes)).astype(np.float32)
         attack = self._build(strength)
         try:
-            found = attack.generate(images.copy(), one_hot)
-        except (ValueError, NotImplementedError) as error:
-            raise InputError(f"ART's {self._class.__name__} cannot attack these images: {error}") from error
+            # An attack with no `targeted` switch would take labels as targets; without, it uses the predictions.
+            found = attack.generate(images.copy(), one_hot if "targeted" in self._parameters else None)
+        except Exception as error:  # ART's attacks state their own needs with any kind of exception
+            raise InputError(f"{self._class.__name__} failed: {type(error).__name__}: {error}") from error
         if not isinstance(found, np.ndarray) or found.shape != images.shape:
             raise InputError(f"ART's {self._class.__name__} does not return one example for each image")
         return np.nan_to_num(found.astype(np.float32, copy=False), copy=False).clip(0, 1)
 
     def judge(self, indices: np.ndarray, pixels: np.ndarray, strength: float) -> Examples:
         """Classify an attack's output, after making it 8-bit if that is asked for."""
-        if not self.eight_bit:
-            return self.classify(indices, pixels)
+        if not self.has_budget:
+            return self._judge_minimal(indices, pixels)
+        if self.eight_bit:
+            images = as_floats(self.clean.images[indices])
+            pixels = quantise(images, pixels - images, self.norm, strength)
+        return self.classify(indices, pixels)
+
+    def _judge_minimal(self, indices: np.ndarray, pixels: np.ndarray) -> Examples:
+        """A minimal example may lie on the boundary, and does not survive rounding: enlarge it until it holds."""
         images = as_floats(self.clean.images[indices])
-        if self.has_budget:
-            return self.classify(indices, quantise(images, pixels - images, self.norm, strength))
-        # A minimal perturbation does not survive rounding: enlarge it until it does.
-        best = self.classify(indices, images.copy())
         sizes = perturbation_norms(pixels, images, self.norm)
-        for growth in np.geomspace(1.1, 16, 13):
+        best = Examples(images.copy(), self.clean.labels[indices], np.full(len(indices), np.inf))
+        for growth in np.geomspace(1.1, 16, 13) if self.eight_bit else (1, 1.02, 1.1):
             if not len(rows := np.flatnonzero(np.isinf(best.sizes) & (sizes > 0))):
                 break
-            budgets = np.ceil(growth * sizes[rows] / LEVEL) * LEVEL
-            grown = (pixels[rows] - images[rows]) * (budgets / sizes[rows]).reshape(-1, 1, 1, 1)
-            tried = self.classify(indices[rows], quantise(images[rows], grown, self.norm, budgets))
+            change = pixels[rows] - images[rows]
+            if self.eight_bit:
+                budgets = np.ceil(growth * sizes[rows] / LEVEL) * LEVEL
+                grown = quantise(
+                    images[rows], change * (budgets / sizes[rows]).reshape(-1, 1, 1, 1), self.norm, budgets
+                )
+            else:
+                grown = (pixels[rows] + (growth - 1) * change).clip(0, 1)
+            tried = self.classify(indices[rows], grown)
             best.pixels[rows], best.predictions[rows], best.sizes[rows] = tried.pixels, tried.predictions, tried.sizes
         return best
 
@@ -104,7 +114,7 @@ class Attacker:
 
     def _build(self, strength: float) -> EvasionAttack:
         """ART's defaults suit 28-pixel digits, so everything that depends on the strength is set here."""
-        steps = self._options.get("max_iter", getattr(self._parameters.get("max_iter"), "default", 1))
+        steps: Any = self._options.get("max_iter", getattr(self._parameters.get("max_iter"), "default", 1))
         ours: dict[str, Any] = {"batch_size": self.batch_size, "verbose": False, "targeted": False}
         ours["norm"] = np.inf if self.norm == "linf" else int(NORMS[self.norm])
         try:
@@ -112,8 +122,8 @@ class Attacker:
                 ours |= {"eps": float(strength), "eps_step": float(strength * min(1, _PATH_LENGTH / max(steps, 1)))}
             accepted = {key: value for key, value in ours.items() if key in self._parameters}
             return self._class(self._estimator, **accepted | self._options)
-        except (TypeError, ValueError, EstimatorError, ImportError) as error:
-            raise InputError(f"cannot set up {self._class.__name__} with options {self._options}: {error}") from None
+        except Exception as error:
+            raise InputError(f"cannot set up {self._class.__name__} with options {self._options}: {error}") from error
 
 
 def _attack_class(name: str) -> Any:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import shutil
 from dataclasses import asdict
 from importlib.metadata import version
 from pathlib import Path
@@ -65,8 +66,11 @@ def make_pair_set(
         header = inputs | {"fingerprint": fingerprint, "norm": attacker.norm} | _strength(attacker, attack, tuning)
         _start_afresh(out, header)
 
+    for leftover in out.glob(".partial-*"):  # from a run that was killed while writing
+        shutil.rmtree(leftover)
+
     made = shards = attempted = 0
-    with progress(None, "pairs", count) as bar:
+    with progress(range(count), "pairs") as bar:
         while made < count and len(indices := candidates[shards * SHARD_IMAGES : (shards + 1) * SHARD_IMAGES]):
             if not (path := shard_path(out, shards)).exists():
                 seed_everything((seed + 1 + shards) % 2**32)  # so that a resumed run draws the same random starts

@@ -1,5 +1,6 @@
 """Find the weakest strength that fools a model on a given share of the images kept apart."""
 
+import itertools
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -58,7 +59,7 @@ def tune(attacker: Attacker, settings: TuningSettings) -> Tuned:
         pixels = strongest[rows].clip(images - np.float32(strength), images + np.float32(strength))
         return attacker.judge(indices[rows], pixels, strength).within(strength)
 
-    with progress(None, "tuning") as bar:
+    with progress(itertools.count(), "tuning") as bar:
         search = Search(trial, count, attacker.batch_size, monotone=strongest is None)
         return Tuned(*search.weakest(ladder, settings.success_rate), count)
 

@@ -37,7 +37,7 @@ def make_clean_set(listed: ImageList, settings: ImageSettings, classifier: Class
     skipped = dict(listed.skipped)
     kept: list[Entry] = []
     logits = np.empty((len(listed.entries), classifier.class_count), np.float32)
-    pixel_digest = hashlib.sha256()
+    content = hashlib.sha256()
 
     def checked_labels() -> np.ndarray:
         predictions = logits[: len(kept)].argmax(1)
@@ -53,7 +53,7 @@ def make_clean_set(listed: ImageList, settings: ImageSettings, classifier: Class
         for entries, pixels in _read(listed.entries, folder, classifier, skipped):
             rows = slice(len(kept), len(kept) + len(entries))
             images[rows], logits[rows] = pixels, classifier.logits(pixels).numpy()
-            pixel_digest.update(pixels.tobytes())
+            content.update(pixels.tobytes() + logits[rows].tobytes())
             kept += entries
             if rows.start < _CHUNK // 2 <= rows.stop:  # wrong labels need not wait for the whole folder
                 checked_labels()
@@ -71,7 +71,7 @@ def make_clean_set(listed: ImageList, settings: ImageSettings, classifier: Class
         }
         label_source = listed.label_source if indices else PREDICTED
         header = {
-            "fingerprint": digest(classifier.fingerprint, pixel_digest.hexdigest(), columns),
+            "fingerprint": digest(classifier.fingerprint, content.hexdigest(), columns),
             "model_fingerprint": classifier.fingerprint,
             "source": {"data": listed.data, "labels": label_source, "weights": classifier.description},
             "skipped": skipped,
@@ -113,7 +113,7 @@ def _read(
             return str(error).removeprefix(f"{path}: ")
 
     first_copies: dict[bytes, Entry] = {}
-    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool, progress(None, "images", len(entries)) as bar:
+    with ThreadPoolExecutor(min(8, torch.get_num_threads())) as pool, progress(entries, "images") as bar:
         for start in range(0, len(entries), _CHUNK):
             chunk = entries[start : start + _CHUNK]
             good = {}

@@ -43,13 +43,15 @@ class ImageList:
     @classmethod
     def load(cls, folder: Path) -> Self:
         header = read_header(folder, "images")
-        return cls(**header | {"entries": [Entry(**entry) for entry in header["entries"]]})
+        header["entries"] = [Entry(**entry) for entry in header["entries"]]
+        return cls(**header)
 
 
 def list_images(settings: ImageSettings, seed: int = 0) -> ImageList:
     """A seeded random sample of at most `settings.limit` photos."""
+    skipped: dict[str, str] = {}
     if settings.folder is None:
-        data, crops, skipped = "crops of foolbox's 20 ImageNet photos (demo)", CROPS, {}
+        data, crops = "crops of foolbox's 20 ImageNet photos (demo)", CROPS
         labels = {name: Label(text) for name, text in demo_labels().items()} if settings.labelled else {}
         names, source = list(demo_labels()), "ImageNet's" if labels else PREDICTED
     else:

@@ -14,8 +14,8 @@ from perturblab.vision.data.storage import claim, write_header
 def export_png(pairs: PairSet, out: Path) -> int:
     """Write the pairs that stay adversarial in 8 bits to clean/ and adversarial/, and count them."""
     claim(out, "png")
-    rows = np.flatnonzero(pairs.survives_8bit)
-    if not len(rows):
+    rows = np.flatnonzero(pairs.survives_8bit).tolist()
+    if not rows:
         advice = "attack with --png, or `eight_bit: true` in params"
         raise InputError(f"none of its {len(pairs)} examples survives rounding to 8 bits; {advice}", pairs.folder)
     index = []

@@ -121,7 +121,7 @@ class Classifier(nn.Module):
 def _checked_logits(network: nn.Module, probe: Tensor, description: str) -> Tensor:
     try:
         logits = network(probe)
-    except (RuntimeError, AssertionError, ValueError) as error:
+    except Exception as error:  # the model's own code may raise anything
         raise InputError(
             f"{description} fails on an input of shape {tuple(probe.shape)}; check input_size, mean and std: {error}"
         ) from None

@@ -99,8 +99,11 @@ def _torchvision(spec: ModelSpec, class_count: int) -> tuple[nn.Module, Preproce
     published = models.get_model_weights(name).__members__
     if (weights := published.get(tag or "DEFAULT")) is None:
         raise InputError(f"unknown weights {tag!r}; torchvision's {name} has {', '.join(published)}")
+    arguments = _arguments(spec, class_count)
+    if name in {"inception_v3", "googlenet"}:  # torchvision sets this only when it downloads the weights itself
+        arguments = {"transform_input": True} | arguments
     with downloading(spec.source):
-        network = models.get_model(name, weights=None if spec.weights else weights, **_arguments(spec, class_count))
+        network = models.get_model(name, weights=None if spec.weights else weights, **arguments)
     preset = weights.transforms()
     side = preset.crop_size[0]
     preprocessing = Preprocessing(
@@ -183,4 +186,4 @@ def _imagenet_classes(class_count: int) -> Classes:
         return []
     info = ImageNetInfo(subset)
     lemmas = info.label_descriptions(as_dict=True)
-    return [(wnid, lemmas[wnid], *lemmas[wnid].split(", ")) for wnid in info.label_names()]  # type: ignore[call-overload]
+    return [(wnid, lemmas[wnid], *lemmas[wnid].split(", ")) for wnid in info.label_names()]

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 import torch
@@ -33,6 +34,7 @@ def downloading(name: str) -> Iterator[None]:
 
 def load_weights(network: nn.Module, path: Path) -> None:
     """Load a state dict, bare or inside a training checkpoint. No code in the file is run."""
+    state: Any
     try:
         if path.suffix.lower() == ".safetensors":
             state = safetensors.torch.load_file(path)

@@ -84,10 +84,10 @@ def test_bim_makes_no_needless_pass(convnet, clean):
 
 @pytest.mark.parametrize(("method", "norm"), [("DeepFool", "l2"), ("MomentumIterativeMethod", "linf")])
 def test_other_art_attacks_by_name(convnet, clean, tmp_path, method, norm):
-    attack = AttackSettings(
-        method=method, norm=norm, options={"max_iter": 5} | ({"epsilon": 0.02} if norm == "l2" else {})
-    )
-    check(make_pair_set(convnet, clean, attack, 10, tmp_path, TuningSettings(images=10)), convnet)
+    attack = AttackSettings(method=method, norm=norm, options={"max_iter": 8})
+    pairs = make_pair_set(convnet, clean, attack, 10, tmp_path, TuningSettings(images=20))
+    check(pairs, convnet)
+    assert len(pairs) == 10 > pairs.attempted / 2
 
 
 def test_a_shortfall_is_stated_and_not_padded(convnet, clean, tmp_path):
