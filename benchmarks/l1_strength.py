@@ -1,5 +1,6 @@
 """The L1 norm that 90% success needs: our sparse L1 descent against foolbox's, ten steps each."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -41,7 +42,9 @@ def _weakest(subject: Subject, attack_at: Callable[[float], Attack]) -> dict[str
         return subject.fooled(attack_at(strength)(subject.images[rows], labels), labels)
 
     search = Search(trial, len(subject.images), subject.classifier.batch_size, monotone=True)
-    return dict(zip(("strength", "success_rate"), search.weakest(LADDER, 0.9), strict=True))
+    return dict(
+        zip(("strength", "success_rate"), search.weakest(LADDER, math.ceil(0.9 * len(subject.images))), strict=True)
+    )
 
 
 if __name__ == "__main__":

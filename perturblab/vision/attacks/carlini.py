@@ -34,7 +34,7 @@ class _BatchedCarlini(BatchedAttack):
     def __init__(
         self,
         estimator: PyTorchClassifier,
-        confidence: float = 0.01,
+        confidence: float = 0.002,
         refine_iter: int = 12,
         alignment: float = 0.9,
         max_iter: int = 60,

@@ -141,10 +141,9 @@ def _note(header: dict[str, Any], tuning: TuningSettings, made: int, attempted: 
     """What fell short of the request, with the figures."""
     notes = []
     if tuned := header["tuned"]:
-        gap = tuned["success_rate"] - tuning.success_rate
         result = f"strength {tuned['strength']:g} fools {tuned['success_rate']:.0%} of {tuned['images']} tuning images"
-        if gap < -0.5 / tuned["images"] - 1e-9:
-            notes.append(f"{tuning.success_rate:.0%} success is out of reach: {result}, and more does not help.")
+        if tuned["success_rate"] < tuning.success_rate - 1 / tuned["images"]:
+            notes.append(f"{tuning.success_rate:.0%} success is out of reach: {result}, and stronger ones gain little.")
         elif abs(made / attempted - tuning.success_rate) > _NEAR_TARGET:
             notes.append(f"Off the {tuning.success_rate:.0%} target: {result}, and {made} of {attempted} others.")
     if made < header["requested"]:

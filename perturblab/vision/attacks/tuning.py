@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,9 +14,10 @@ from perturblab.vision.attacks.attacker import Attacker
 from perturblab.vision.attacks.eight_bit import LEVEL
 from perturblab.vision.data.pair_set import as_floats
 
-_CEILING = 16 / 255
-"""Past this change to every pixel a perturbation is plain to see, so tuning stops there."""
-_FINE_STEP = 2**0.25
+_VISIBLE = 16 / 255
+"""Past this change to every value a perturbation is plain to see. Only robust models are attacked harder."""
+_DOUBLINGS_BEYOND = 3
+_LOWEST_PLATEAU = 0.4
 _PLATEAU = 0.03
 """Success rates this close to the best count as equal to it."""
 
@@ -39,17 +40,19 @@ def tune(attacker: Attacker, settings: TuningSettings) -> Tuned:
             f"too few images to tune on: of {len(clean)}, {clean.tuning.sum()} are kept apart, and the model gets "
             "none of those right. Add images, or set the attack's strength"
         )
-    ladder = _ladder(attacker)
+    ladder, beyond = _ladder(attacker)
     count = len(indices)
+    # The k-th easiest of n images is on average harder than k / (n + 1) of all others.
+    needed = min(count, max(1, round(settings.success_rate * (count + 1))))
     batches = np.array_split(np.arange(count), math.ceil(count / (8 * attacker.batch_size)))
     if not attacker.has_budget:
         sizes = [attacker.run(indices[rows], math.inf).sizes for rows in progress(batches, "tuning")]
-        return Tuned(*cut_off(np.concatenate(sizes), settings.success_rate), count)
+        return Tuned(*cut_off(np.concatenate(sizes), needed), count)
 
     # FGSM's direction is the same at every strength, so one gradient an image serves the whole ladder.
     strongest = None
     if attacker.is_one_signed_step:
-        strongest = np.concatenate([attacker.perturb(indices[rows], ladder[-1]) for rows in batches])
+        strongest = np.concatenate([attacker.perturb(indices[rows], beyond[-1]) for rows in batches])
 
     def trial(rows: np.ndarray, strength: float) -> np.ndarray:
         bar.update(len(rows))
@@ -61,15 +64,15 @@ def tune(attacker: Attacker, settings: TuningSettings) -> Tuned:
 
     with progress(itertools.count(), "tuning") as bar:
         search = Search(trial, count, attacker.batch_size, monotone=strongest is None)
-        return Tuned(*search.weakest(ladder, settings.success_rate), count)
+        return Tuned(*search.weakest(ladder, needed, beyond), count)
 
 
-def cut_off(sizes: np.ndarray, target: float) -> tuple[float, float]:
-    """For a minimising attack: the norm within which the target share is fooled, and that share."""
+def cut_off(sizes: np.ndarray, needed: int) -> tuple[float, float]:
+    """For a minimising attack: the norm within which `needed` images are fooled, and its success rate."""
     found = np.sort(sizes[np.isfinite(sizes)])
     if not len(found):
         raise InputError(f"the attack fooled the model on none of the {len(sizes)} tuning images")
-    strength = float(found[min(_needed(target, len(sizes)), len(found)) - 1])
+    strength = float(found[min(needed, len(found)) - 1])
     return strength, float(np.mean(sizes <= strength * (1 + 1e-5)))
 
 
@@ -84,14 +87,17 @@ class Search:
         self._trial, self._batch_size, self._monotone = trial, batch_size, monotone
         self._outcomes: list[dict[float, bool]] = [{} for _ in range(count)]
 
-    def weakest(self, ladder: list[float], target: float) -> tuple[float, float]:
-        """The weakest strength that reaches the target, or else the start of the plateau; and its success rate."""
-        count = len(self._outcomes)
-        spare = count - _needed(target, count)
-        passing = self._lowest_passing(ladder, spare)
+    def weakest(self, ladder: list[float], needed: int, beyond: Sequence[float] = ()) -> tuple[float, float]:
+        """The weakest strength that fools `needed` images, or else the start of the plateau; and its success rate.
+
+        The strengths `beyond` the ladder are tried only if it ends before any plateau.
+        """
+        passing = self._lowest_passing(ladder, len(self._outcomes) - needed)
         if passing is None:
             rates = {strength: self._rate(strength) for strength in ladder[::-4]}
             passing = min(strength for strength, rate in rates.items() if rate >= max(rates.values()) - _PLATEAU)
+            if beyond and (passing == ladder[-1] or rates[passing] < _LOWEST_PLATEAU):
+                return self.weakest([*ladder, *beyond], needed)
         return passing, self._rate(passing)
 
     def _lowest_passing(self, ladder: list[float], spare: int) -> float | None:
@@ -132,16 +138,13 @@ class Search:
         return next((fooled for tried, fooled in outcomes.items() if fooled == (tried < strength)), None)
 
 
-def _ladder(attacker: Attacker) -> list[float]:
-    """Strengths four to a doubling, up to the norm of a change of 16/255 to every value."""
+def _ladder(attacker: Attacker) -> tuple[list[float], list[float]]:
+    """Strengths four to a doubling: those up to the visible one, and those beyond it."""
     values = attacker.clean.images[0].size
-    top = _CEILING * {"linf": 1, "l2": math.sqrt(values), "l1": values}[attacker.norm]
-    doublings = {"linf": 9, "l2": 10, "l1": 14}[attacker.norm]
-    ladder = top / _FINE_STEP ** np.arange(4 * doublings, -1, -1)
+    scale, doublings = {"linf": (1, 9), "l2": (math.sqrt(values), 10), "l1": (values, 14)}[attacker.norm]
+    strengths = _VISIBLE * scale * 2 ** (np.arange(-4 * doublings, 4 * _DOUBLINGS_BEYOND + 1) / 4)
     if attacker.eight_bit and attacker.norm == "linf":
-        return [level * LEVEL for level in range(1, round(top / LEVEL) + 1)]
-    return [float(f"{strength:.3g}") for strength in ladder]
-
-
-def _needed(target: float, count: int) -> int:
-    return max(1, round(target * count))
+        ladder = (np.unique(np.rint(strengths / LEVEL).clip(min=1)) * LEVEL).tolist()
+    else:
+        ladder = [float(f"{strength:.3g}") for strength in strengths]
+    return ladder[: -4 * _DOUBLINGS_BEYOND], ladder[-4 * _DOUBLINGS_BEYOND :]

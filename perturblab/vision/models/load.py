@@ -23,7 +23,7 @@ from perturblab.settings.vision import ModelSpec
 from perturblab.vision.models.allocator import keep_freed_memory
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.preprocessing import Preprocessing
-from perturblab.vision.models.weights import downloading, load_weights
+from perturblab.vision.models.weights import downloading, hub_file, load_weights
 
 Classes = list[tuple[str, ...]]
 
@@ -78,7 +78,11 @@ def _timm(spec: ModelSpec, class_count: int) -> tuple[nn.Module, Preprocessing, 
     if "." in name and ":" not in name and name not in (known := timm.list_pretrained(f"{name.split('.')[0]}.*")):
         raise InputError(f"unknown model {name!r}; timm has {', '.join(known)}")
     with downloading(spec.source):
-        network = timm.create_model(name, pretrained=not spec.weights, **_arguments(spec, class_count))
+        arguments = _arguments(spec, class_count)
+        entry = None if spec.weights or ":" in name else timm.models.get_pretrained_cfg(name)
+        if entry and entry.hf_hub_id and not entry.hf_hub_filename and (path := hub_file(entry.hf_hub_id)):
+            arguments = {"pretrained_cfg_overlay": {"file": str(path), "custom_load": False}} | arguments
+        network = timm.create_model(name, pretrained=not spec.weights, **arguments)
     config = timm.data.resolve_model_data_config(network)
     preprocessing = Preprocessing(
         tuple(config["input_size"][1:]),

@@ -35,7 +35,7 @@ def test_carlini_finds_the_distance_to_a_plane(linear, attack, order, dual):
     adversarial = attack(estimator).generate(images)
     assert sum(passes) == 2 * len(images)  # its gradient, and the check that lets it leave the batch
     crossed = np.linalg.norm((adversarial - images).reshape(40, -1), order, axis=1) * np.linalg.norm(gradient, dual)
-    assert np.all((margins + 0.01 < crossed) & (crossed < 1.04 * margins + 0.03))
+    assert np.all((margins + 0.002 < crossed) & (crossed < 1.04 * margins + 0.005))
     assert np.all(estimator.predict(adversarial).argmax(1) != estimator.predict(images).argmax(1))
 
 
@@ -52,7 +52,7 @@ def test_carlini_l2_is_as_close_as_a_long_run_of_the_original(convnet, clean):
     import foolbox
 
     images, labels = convnet.pixels(clean.images[:12]), torch.tensor(clean.labels[:12])
-    original = foolbox.attacks.L2CarliniWagnerAttack(5, 100, 0.005, 0.01, 0.1, abort_early=False)
+    original = foolbox.attacks.L2CarliniWagnerAttack(5, 100, 0.005, 0.002, 0.1, abort_early=False)
     theirs = original.run(foolbox.PyTorchModel(convnet, (0, 1), device="cpu"), images, labels)
     ours = torch.from_numpy(BatchedCarliniL2(Estimator(convnet)).generate(images.numpy(), labels.numpy()))
     assert (convnet(ours).argmax(1) != labels).all()
