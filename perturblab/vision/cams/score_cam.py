@@ -1,19 +1,23 @@
 """Score-CAM (Wang et al. 2020), by equations 6 to 8 of Zhao et al. 2023."""
 
-from functools import cached_property
+from functools import cached_property, partial
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from perturblab.vision.cams.base import Cam, unit_range
+from perturblab.vision.cams.channel_sampling import estimate_confidences
 from perturblab.vision.models.classifier import Classifier
+
+_ALWAYS_MEASURED = 64
 
 
 class ScoreCam(Cam):
     """A channel's weight is p(class | image × mask) − p(class | black image).
 
-    The mask is the channel, enlarged to the image and scaled to [0, 1].
+    The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, a third of the masks, but
+    at least 64, go through the model, and the weights of the others are estimated from theirs.
     """
 
     def __init__(self, model: Classifier, layer: str, exact: bool = False) -> None:
@@ -22,31 +26,32 @@ class ScoreCam(Cam):
 
     @property
     def name(self) -> str:
-        return super().name + " exact" * self.exact
+        return super().name + (" exact" if self.exact else "")
 
     @property
     def passes(self) -> int:
-        return 1 + self._black[1].shape[1]
+        return 1 + self._measured_count(self._black[1].shape[1])
 
     def weigh(self, images: Tensor) -> tuple[Tensor, Tensor]:
         logits, activations = self.tap(images)
-        classes = logits.argmax(1)
+        labels = logits.argmax(1)
+        confidences = []
+        for image, label, channels in zip(images, labels, activations, strict=True):
+            measure = partial(self._log_confidences, image, label)
+            count = self._measured_count(len(channels))
+            is_whole = count == len(channels)
+            confidences.append(measure(channels) if is_whole else estimate_confidences(channels, measure, count))
+        return activations, torch.stack(confidences).exp() - self._black[0].softmax(1)[0, labels, None]
 
-        def confidence(channels: Tensor) -> Tensor:
-            """log p(class | image × mask) for the given channels (N, k) of each image."""
-            owners = torch.arange(len(images), device=images.device).repeat_interleave(channels.shape[1])
-            found = []
-            for owner, channel in (part.T for part in torch.stack([owners, channels.flatten()], 1).split(size)):
-                masks = F.interpolate(activations[owner, channel, None], images.shape[2:], mode="bilinear")
-                found.append(
-                    self.model(images[owner] * unit_range(masks)).log_softmax(1).gather(1, classes[owner, None])
-                )
-            return torch.cat(found).view_as(channels)
+    def _measured_count(self, channels: int) -> int:
+        return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, channels // 3))
 
-        size = self.model.batch_size
-        every = torch.arange(activations.shape[1], device=images.device).expand(len(images), -1)
-        return activations, confidence(every).exp() - self._black[0].softmax(1)[0, classes, None]
+    def _log_confidences(self, image: Tensor, label: Tensor, channels: Tensor) -> Tensor:
+        parts = channels[:, None].split(self.model.batch_size)
+        masks = (unit_range(F.interpolate(part, image.shape[1:], mode="bilinear")) for part in parts)
+        return torch.cat([self.model(image * mask) for mask in masks]).log_softmax(1)[:, label]
 
     @cached_property
     def _black(self) -> tuple[Tensor, Tensor]:
+        """The logits and activations of a black image."""
         return self.tap(torch.zeros(1, 3, *self.model.preprocessing.size, device=self.model.device))

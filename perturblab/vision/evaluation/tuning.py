@@ -6,7 +6,7 @@ from collections.abc import Callable
 TOLERANCE = 0.005
 _STEPS_PER_DOUBLING = 64
 _STRIDE = 32
-_MAX_STRIDES = 16
+_MAX_STRIDES = 7
 
 
 def find_strength(kept_at: Callable[[float], float], target: float, start: float, images: int) -> float:
@@ -29,7 +29,7 @@ def find_strength(kept_at: Callable[[float], float], target: float, start: float
         if too_weak is not None and too_strong is not None:
             step = (too_weak + too_strong) // 2
         elif len(excess) < _MAX_STRIDES:
-            step += _STRIDE if too_strong is None else -_STRIDE
+            step += len(excess) * (_STRIDE if too_strong is None else -_STRIDE)
     return _strength(min(excess, key=lambda tried: abs(excess[tried])))
 
 

@@ -1,0 +1,81 @@
+"""A model's whole Table 2, attacks included, against a plain script on ART and pytorch-grad-cam."""
+
+import tempfile
+from collections import Counter
+from functools import partial
+from itertools import product
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks import plain_cam_table as plain
+from benchmarks.measure import record, timed
+from perturblab.core.console import run_script
+from perturblab.core.runtime import choose_device, seed_everything
+from perturblab.settings.detect import DetectSettings
+from perturblab.settings.vision import AttackSettings, ImageSettings
+from perturblab.vision.attacks.pairs import make_pair_set
+from perturblab.vision.data.cleaning import make_clean_set
+from perturblab.vision.data.listing import list_images
+from perturblab.vision.evaluation.bench import Bench
+from perturblab.vision.evaluation.trial import Trial
+from perturblab.vision.models.load import load_classifier
+
+STRENGTHS = {
+    "fgsm_linf": 2 / 255,
+    "bim_linf": 1 / 255,
+    "pgd_l1": 200.0,
+    "pgd_l2": 0.6,
+    "cw_linf": 4 / 255,
+    "cw_l2": 2.0,
+}
+"""Given to both sides, so that neither tunes its attacks."""
+
+
+def main(
+    images: Path | None = None,
+    model: str = "mobilenetv2_100.ra_in1k",
+    pairs: int = 3,
+    draws: int = 10,
+    attacks: str = ",".join(STRENGTHS),
+    name: str = "cam_table",
+) -> None:
+    """The plain script attacks `pairs` images and keeps them, fooled or not. perturblab goes on until it has that many
+    true pairs, and also gives each cell with tuning kept apart."""
+    seed_everything(0)
+    classifier = load_classifier(model, choose_device())
+    detectors = {
+        f"{cam}_{edit}": {"method": "cam", "cam": cam, "edit": edit}
+        for cam, edit in product(("score_cam", "grad_cam"), ("wn", "ei"))
+    }
+    sizes = {"draws": draws, "tuning_images": max(1, pairs // 5), "clean_images": 0}
+    settings = DetectSettings.model_validate({"detectors": detectors, **sizes})
+    source = ImageSettings(folder=images, limit=2 * pairs + 20)
+    ours: Counter = Counter()
+    theirs: Counter = Counter()
+    with tempfile.TemporaryDirectory() as scratch:
+        clean = make_clean_set(list_images(source, seed=1), source, classifier, Path(scratch, "clean"))
+        bench = Bench(classifier, clean, settings, pairs)
+        rows = np.flatnonzero(clean.correct & ~clean.tuning)[:pairs]
+        originals, labels = classifier.pixels(clean.images[rows]), torch.tensor(clean.labels[rows])
+        for method in attacks.split(","):
+            folder, attack = Path(scratch, method), AttackSettings(method=method, strength=STRENGTHS[method])
+            ours["attacks"] += timed(partial(make_pair_set, classifier, clean, attack, pairs, folder))[0]
+            ours["detectors"] += timed(partial(list, Trial(bench, folder, {}).cam_table()))[0]
+            spent, made = timed(partial(plain.attack, classifier, method, STRENGTHS[method], originals, labels))
+            theirs["attacks"] += spent
+            theirs["detectors"] += timed(partial(plain.table_cells, classifier, bench.layer, originals, made, draws))[0]
+    figures = {
+        "weights": classifier.description,
+        "data": clean.basis(pairs).data,
+        "pairs": pairs,
+        "attacks": attacks,
+        "seconds": {"perturblab": ours, "plain_script": theirs},
+        "speedup": {part: theirs[part] / ours[part] for part in ours} | {"whole": theirs.total() / ours.total()},
+    }
+    record(name, figures)
+
+
+if __name__ == "__main__":
+    run_script(main)

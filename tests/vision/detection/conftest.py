@@ -1,0 +1,125 @@
+"""A small classifier, trained here on smooth coloured stripes, with its clean set and two pair sets."""
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors.torch import save_file
+from torch.nn import functional as F
+
+from perturblab.settings.detect import DetectSettings
+from perturblab.settings.vision import AttackSettings, ImageSettings
+from perturblab.vision.attacks.pairs import make_pair_set
+from perturblab.vision.data.cleaning import make_clean_set
+from perturblab.vision.data.listing import list_images
+from perturblab.vision.evaluation.bench import Bench
+from perturblab.vision.models.load import load_classifier
+
+SIDE, CLASSES = 32, 6
+NETWORK = """
+from collections import OrderedDict
+from torch import nn
+
+def build():
+    def stage(before, after):
+        return nn.Sequential(nn.Conv2d(before, after, 3, 2, 1), nn.ReLU(inplace=True))
+
+    stages = {"early": stage(3, 8), "middle": stage(8, 12), "late": stage(12, 16)}
+    head = nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(16, 6))
+    return nn.Sequential(OrderedDict(**stages, head=head))
+"""
+DESCRIPTION = (
+    "{source: 'net:build', weights: net.safetensors, input_size: 32, mean: [0.5, 0.5, 0.5], std: [0.1, 0.1, 0.1]}"
+)
+DETECTORS = {
+    "score_cam_wn": {"method": "cam", "cam": "score_cam", "edit": "wn"},
+    "grad_cam_ei": {"method": "cam", "cam": "grad_cam", "edit": "ei"},
+    "plain_noise": {"method": "cam", "cam": "uniform", "edit": "wn"},
+    "fmd_median": {"method": "fmd", "filter": "median"},
+    "fmd_wiener": {"method": "fmd", "filter": "wiener"},
+    "squeezing": {"method": "squeezing"},
+    "fusion": {"method": "fusion"},
+}
+
+
+def draw_stripes(count, seed):
+    """uint8 images whose class is the direction of their stripes."""
+    rng = np.random.default_rng(seed)
+    labels = rng.integers(CLASSES, size=count)
+    angles = ((labels + rng.normal(0, 0.2, count)) * np.pi / CLASSES).reshape(-1, 1, 1, 1)
+    y, x = np.mgrid[:SIDE, :SIDE]
+    waves = np.sin(0.6 * (x * np.cos(angles) + y * np.sin(angles)) + rng.uniform(0, 7, angles.shape))
+    pixels = rng.uniform(100, 150, (count, 3, 1, 1)) + rng.uniform(15, 40, angles.shape) * waves
+    return pixels.round().astype(np.uint8), labels
+
+
+@pytest.fixture(scope="session")
+def stripes():
+    return draw_stripes
+
+
+@pytest.fixture(scope="session")
+def model_file(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("模型 folder")
+    scope = {}
+    exec(NETWORK, scope)
+    torch.manual_seed(0)
+    network = scope["build"]()
+    optimiser = torch.optim.Adam(network.parameters(), 0.01)
+    for step in range(120):
+        pixels, labels = map(torch.from_numpy, draw_stripes(32, 100 + step))
+        optimiser.zero_grad()
+        F.cross_entropy(network((pixels / 255 - 0.5) / 0.1), labels).backward()
+        optimiser.step()
+    (folder / "net.py").write_text(NETWORK)
+    save_file(network.state_dict(), folder / "net.safetensors")
+    (folder / "model.yaml").write_text(DESCRIPTION)
+    return folder / "model.yaml"
+
+
+@pytest.fixture(scope="session")
+def model(model_file):
+    return load_classifier(str(model_file))
+
+
+@pytest.fixture(scope="session")
+def images():
+    return torch.from_numpy(draw_stripes(6, 1)[0]) / 255
+
+
+@pytest.fixture(scope="session")
+def photo_folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("photos")
+    pixels, labels = draw_stripes(160, 2)
+    labels[::16] = (labels[::16] + 3) % CLASSES  # so that the model gets some wrong
+    for number, image in enumerate(pixels):
+        Image.fromarray(image.transpose(1, 2, 0)).save(folder / f"{number}.png")
+    (folder / "labels.csv").write_text("filename,label\n" + "".join(f"{n}.png,{c}\n" for n, c in enumerate(labels)))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def work(photo_folder, model, tmp_path_factory):
+    """A folder with the clean set `clean`, and the pair sets `net-fgsm_linf` and `net-bim_linf`."""
+    folder = tmp_path_factory.mktemp("work")
+    source = ImageSettings(folder=photo_folder, tuning_share=0.25)
+    clean = make_clean_set(list_images(source), source, model, folder / "clean")
+    for method in ("fgsm_linf", "bim_linf"):
+        make_pair_set(model, clean, AttackSettings(method=method, strength="8/255"), 40, folder / f"net-{method}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def new_bench(model, work):
+    from perturblab.vision.data.clean_set import CleanSet
+
+    def make(classifier=model, **changes):
+        settings = DetectSettings.model_validate({"detectors": DETECTORS, "draws": 3, "clean_images": 80} | changes)
+        return Bench(classifier, CleanSet(work / "clean"), settings, 40)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def bench(new_bench):
+    return new_bench()
