@@ -10,13 +10,14 @@ from perturblab.vision.cams.base import Cam, unit_range
 from perturblab.vision.cams.channel_sampling import estimate_confidences
 from perturblab.vision.models.classifier import Classifier
 
+_MEASURED_SHARE = 0.4
 _ALWAYS_MEASURED = 64
 
 
 class ScoreCam(Cam):
     """A channel's weight is p(class | image × mask) − p(class | black image).
 
-    The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, a third of the masks, but
+    The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, 40% of the masks, but
     at least 64, go through the model, and the weights of the others are estimated from theirs.
     """
 
@@ -44,7 +45,7 @@ class ScoreCam(Cam):
         return activations, torch.stack(confidences).exp() - self._black[0].softmax(1)[0, labels, None]
 
     def _measured_count(self, channels: int) -> int:
-        return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, channels // 3))
+        return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, int(channels * _MEASURED_SHARE)))
 
     def _log_confidences(self, image: Tensor, label: Tensor, channels: Tensor) -> Tensor:
         parts = channels[:, None].split(self.model.batch_size)

@@ -1,7 +1,7 @@
 """An attack by someone who knows the detector: BPDA with EOT (Athalye et al. 2018), then descent on the score."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import torch
 from torch import Tensor
@@ -20,6 +20,24 @@ _PATH_LENGTH = 8
 
 def evade(detector: Detector, parameters: Tensor, images: Tensor, strength: float, steps: int) -> Tensor:
     """Within an L∞ ball, the misclassified image of lowest score that was met; the image itself if none was.
+
+    One descent takes signed steps, which use the whole ball. Another follows the gradient, and leaves less noise.
+    """
+    (loud, loud_scores), (quiet, quiet_scores) = (
+        _descend(detector, parameters, images, strength, steps, direction) for direction in (torch.sign, _unit_rms)
+    )
+    return loud.where(_per_image(loud_scores < quiet_scores), quiet)
+
+
+def _descend(
+    detector: Detector,
+    parameters: Tensor,
+    images: Tensor,
+    strength: float,
+    steps: int,
+    direction: Callable[[Tensor], Tensor],
+) -> tuple[Tensor, Tensor]:
+    """The best images and their scores.
 
     The first half of the steps makes the image and all its views show the runner-up class. The second half lowers
     the detector's own score whenever the image is misclassified. Random edits are drawn anew at each step. A class
@@ -48,8 +66,8 @@ def evade(detector: Detector, parameters: Tensor, images: Tensor, strength: floa
         (gradient,) = torch.autograd.grad(scores.where(fooled & (step >= steps / 2), loss).sum(), current)
         velocity = _MOMENTUM * velocity + _unit_rms(gradient.nan_to_num())
         size = strength * min(0.5, _PATH_LENGTH / steps) * (1 + math.cos(math.pi * step / steps))
-        current = (current.detach() - size * _unit_rms(velocity)).clamp(low, high)
-    return best
+        current = (current.detach() - size * direction(velocity)).clamp(low, high)
+    return best, best_scores
 
 
 def adaptive_rows(bench: Bench, key: dict[str, str]) -> Iterator[Row]:
@@ -70,7 +88,7 @@ def adaptive_rows(bench: Bench, key: dict[str, str]) -> Iterator[Row]:
             judge = Judge(bench, name)
             values |= judge.figures(torch.cat(signals)[fooled], rows[fooled])
             values |= {f"evaded_{at}": values["fooled"] * (1 - values[f"detected_{at}"]) for at in judge.rates}
-        note = f"L∞ {settings.strength * 255:g}/255, {settings.steps} steps"
+        note = f"L∞ {settings.strength * 255:g}/255, 2 × {settings.steps} steps"
         yield Row("adaptive", key | {"detector": name}, values, bench.clean.basis(len(rows)), note)
 
 

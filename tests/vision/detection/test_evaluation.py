@@ -177,7 +177,7 @@ def test_fmd_classifiers_find_a_gap_and_no_more(bench):
 def test_settings_refuse_a_repeated_detector_and_an_unknown_model():
     with pytest.raises(ValidationError, match="a and b are the same"):
         DetectSettings.model_validate({"detectors": {"a": {"method": "fusion"}, "b": {"method": "fusion"}}})
-    with pytest.raises(InputError, match="detect.layers names 'resnet'"):
+    with pytest.raises(InputError, match="layers names 'resnet'"):
         DetectSettings(layers={"resnet": "layer2"}).check_names(VisionSettings())
 
 
