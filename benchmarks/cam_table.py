@@ -1,7 +1,7 @@
 """A model's whole Table 2, attacks included, against a plain script on ART and pytorch-grad-cam."""
 
 import tempfile
-from collections import Counter
+from collections import defaultdict
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -52,8 +52,8 @@ def main(
     sizes = {"draws": draws, "tuning_images": max(1, pairs // 5), "clean_images": 0}
     settings = DetectSettings.model_validate({"detectors": detectors, **sizes})
     source = ImageSettings(folder=images, limit=2 * pairs + 20)
-    ours: Counter = Counter()
-    theirs: Counter = Counter()
+    ours: dict[str, float] = defaultdict(float)
+    theirs: dict[str, float] = defaultdict(float)
     with tempfile.TemporaryDirectory() as scratch:
         clean = make_clean_set(list_images(source, seed=1), source, classifier, Path(scratch, "clean"))
         bench = Bench(classifier, clean, settings, pairs)
@@ -66,13 +66,15 @@ def main(
             spent, made = timed(partial(plain.attack, classifier, method, STRENGTHS[method], originals, labels))
             theirs["attacks"] += spent
             theirs["detectors"] += timed(partial(plain.table_cells, classifier, bench.layer, originals, made, draws))[0]
+    for seconds in (ours, theirs):
+        seconds["whole"] = sum(seconds.values())
     figures = {
         "weights": classifier.description,
         "data": clean.basis(pairs).data,
         "pairs": pairs,
         "attacks": attacks,
         "seconds": {"perturblab": ours, "plain_script": theirs},
-        "speedup": {part: theirs[part] / ours[part] for part in ours} | {"whole": theirs.total() / ours.total()},
+        "speedup": {part: theirs[part] / ours[part] for part in ours},
     }
     record(name, figures)
 

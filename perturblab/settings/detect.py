@@ -43,7 +43,7 @@ class StudySettings(Section):
     pairs: PositiveInt = 100
     layers: list[PositiveInt | str] | None = None
     """Layer names, or n for the last layer at the model's n-th resolution. None is one for each resolution."""
-    ospa: list[Share] = [0.6, 0.7, 0.8, 0.9, 0.95]
+    ospa: list[Share] = Field(default=[0.6, 0.7, 0.8, 0.9, 0.95])
 
 
 class AdaptiveSettings(Section):
@@ -52,7 +52,7 @@ class AdaptiveSettings(Section):
     models: list[Name] | None = None
     """None is the first model."""
     images: PositiveInt = 100
-    steps: int = Field(100, ge=2)
+    steps: int = Field(default=100, ge=2)
     strength: Annotated[Strength, Field(lt=1)] = 8 / 255
 
 
@@ -69,8 +69,8 @@ def attack_names(chosen: list[str] | None, vision: VisionSettings, *published_me
 
 
 class DetectSettings(Section):
-    detectors: dict[Name, DetectorSettings] = {}
-    layers: dict[Name, str] = {}
+    detectors: dict[Name, DetectorSettings] = Field(default_factory=dict)
+    layers: dict[Name, str] = Field(default_factory=dict)
     """The CAM layer by model. A model that is not listed gets its middle layer."""
     exact_score_cam: bool = False
     ospa: Share = 0.9
@@ -86,7 +86,7 @@ class DetectSettings(Section):
 
     @model_validator(mode="after")
     def _detectors_differ(self) -> Self:
-        first: dict[Section, str] = {}
+        first: dict[Section, str] = Field(default_factory=dict)
         for name, detector in self.detectors.items():
             if first.setdefault(detector, name) != name:
                 raise ValueError(f"{first[detector]} and {name} are the same detector")

@@ -81,8 +81,9 @@ class Guard:
         """
         if not 0 < fpr < 1:
             raise InputError(f"the false-alarm rate must lie between 0 and 1, such as 0.05; got {fpr:g}")
-        folder = Path(images) if isinstance(images, str | Path) else None
-        if folder:
+        folder = None
+        if isinstance(images, str | Path):
+            folder = Path(images)
             images = find_images(folder)
             _require(len(images), fpr, folder)
         classifier, source = _classifier(model, device)
@@ -96,9 +97,10 @@ class Guard:
                     raise
                 logger.warning("skipped %s", error)
             else:
-                by_digest[hashlib.sha256(pixels.cpu().numpy()).digest()] = _measure(detector, pixels)[1].tolist()
+                digest = hashlib.sha256(pixels.cpu().numpy().data).digest()
+                by_digest[digest] = _measure(detector, pixels)[1][0].tolist()
         _require(len(by_digest), fpr, folder)
-        signals = torch.tensor([by_digest[digest] for digest in sorted(by_digest)])[:, 0]
+        signals = torch.tensor([by_digest[digest] for digest in sorted(by_digest)])
         parameters, scores = calibrate(detector, signals, np.arange(len(signals)))
         calibration = Calibration(
             detector=Fusion.REVISION,

@@ -37,7 +37,7 @@ class Trial:
             judge = Judge(self.bench, name)
             values = judge.figures(signals, self.twins) | {"passes": detector.passes}
             among_all = Judge(self.bench, name, misclassified=True).figures(signals, self.twins)
-            values |= {f"{figure}_all": value for figure, value in among_all.items()}
+            values |= {f"all_{figure}": value for figure, value in among_all.items()}
             for label, fpr in judge.rates.items() if len(control_rows) else ():
                 noise = control.signals(name, detector, control_rows)
                 values[f"noise_flagged_{label}"] = judge.flagged(noise, self.twins[control_rows], fpr)

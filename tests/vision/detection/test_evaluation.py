@@ -102,7 +102,7 @@ def test_the_leaderboard(trial):
     for row in rows.values():
         assert row.values["detected_5_low"] <= row.values["detected_5"] <= row.values["detected_5_high"]
         assert row.values["false_alarms_10"] < 0.2
-        assert row.values["clean_images_all"] > row.values["clean_images"] == 80
+        assert row.values["all_clean_images"] > row.values["clean_images"] == 80
     assert rows["fusion"].values["detected_5"] > 0.9
 
 
