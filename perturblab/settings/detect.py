@@ -86,7 +86,7 @@ class DetectSettings(Section):
 
     @model_validator(mode="after")
     def _detectors_differ(self) -> Self:
-        first: dict[Section, str] = Field(default_factory=dict)
+        first: dict[Section, str] = {}
         for name, detector in self.detectors.items():
             if first.setdefault(detector, name) != name:
                 raise ValueError(f"{first[detector]} and {name} are the same detector")
