@@ -58,7 +58,7 @@ class Subject:
 
 
 def load_subject(model: str, folder: Path | None, count: int) -> Subject:
-    """The images come from seed 1. The settings of all attacks, ours and the peers', were chosen on seed 0."""
+    """The images come from seed 1; the CW settings, ours and the peers', were chosen on images from seed 0."""
     seed_everything(0)
     classifier = load_classifier(model, choose_device())
     settings = ImageSettings(folder=folder, limit=count + count // 3 + 4)

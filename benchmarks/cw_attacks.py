@@ -17,7 +17,7 @@ from perturblab.vision.attacks.carlini import BatchedCarliniL2, BatchedCarliniLi
 from perturblab.vision.attacks.estimator import Estimator
 
 CONFIDENCE = 0.002
-# The best of a search over step size, constant and steps, from quick to thorough. The defaults are far worse.
+# The best of a search over step size, constant and steps, from quick to thorough.
 FOOLBOX = ((1, 20, 1e-3, 0.05), (2, 20, 7e-4, 0.03), (3, 25, 7e-4, 0.03))
 TORCHATTACKS = ((20, 5e-4, 0.1), (60, 5e-4, 0.1))
 

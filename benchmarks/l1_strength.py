@@ -17,6 +17,7 @@ from perturblab.vision.attacks.sparse_l1 import SparseL1Descent
 from perturblab.vision.attacks.tuning import Search
 
 LADDER = (8 * 2 ** np.arange(0, 7, 1 / 8)).round(1).tolist()
+# Of the step sizes 0.2 (the default), 0.5 and 0.8, the middle one needs the smallest norm.
 FOOLBOX = {"foolbox, defaults": {}, "foolbox, tuned": {"rel_stepsize": 0.5}}
 
 
