@@ -4,6 +4,8 @@ import random
 from functools import partial
 from pathlib import Path
 
+import torch
+
 from benchmarks.measure import record, timed
 from benchmarks.plain_roformer import PlainRoFormer
 from perturblab.core.console import run_script
@@ -12,7 +14,6 @@ from perturblab.events.data.formats import read_labelled
 from perturblab.events.data.schema import read_schema
 from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.windows import Window
-from perturblab.events.scoring.matching import slots
 from perturblab.events.training.assembly import assemble
 from perturblab.events.training.learner import Learner
 from perturblab.events.training.schedule import Schedule
@@ -24,7 +25,7 @@ def main(
     checkpoint: str = "google-bert/bert-base-chinese",
     layers: int = 3,
     batch_size: int = 16,
-    steps: int = 6,
+    steps: int = 4,
     documents: int = 320,
     extraction_batch: int = 16,
     device: str = "auto",
@@ -54,15 +55,16 @@ def main(
     plain, extractor = PlainRoFormer(model), Extractor(model)
     list(plain.extract(test[:2], extraction_batch))
     list(extractor.extract_records(test[:2]))
-    plain_extraction, theirs = timed(lambda: list(plain.extract(test, extraction_batch)))
-    extraction, ours = timed(lambda: list(extractor.extract_records(test)))
-    same = sum(slots(one.events) == slots(events) for one, events in zip(ours, theirs, strict=True))
+    plain_extraction, _ = timed(lambda: list(plain.extract(test, extraction_batch)))
+    extraction, _ = timed(lambda: list(extractor.extract_records(test)))
+    batch = model.batch(windows[:2])
+    torch.testing.assert_close(model(batch) / 2, plain.loss(batch), rtol=0.02, atol=0)  # bfloat16 on a GPU
 
     figures = {
         "weights": model.config.weights,
         "training": {"windows": len(windows), "batch_size": batch_size} | _compared(plain_training, training),
         "training_with_clean_loss": _compared(plain_training, training_both),
-        "extraction": {"documents": len(test), "same_answers": same} | _compared(plain_extraction, extraction),
+        "extraction": {"documents": len(test)} | _compared(plain_extraction, extraction),
     }
     record(f"event_speed-{data.name}-{model.device.type}", figures)
 

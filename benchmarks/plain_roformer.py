@@ -10,7 +10,7 @@ from transformers import RoFormerConfig, RoFormerModel
 
 from perturblab.events.data.records import Event, Record
 from perturblab.events.encoders.checkpoints import source_names
-from perturblab.events.models.model import EventModel
+from perturblab.events.models.model import Batch, EventModel
 from perturblab.events.models.tag_head import TagHead
 from perturblab.events.models.windows import Window, cut, join
 
@@ -24,7 +24,7 @@ class PlainRoFormer(nn.Module):
         self.batch, self.tokenizer, self.window = model.batch, model.tokenizer, model.config.window
         self.events = model.head.events
         fields = model.encoder.config.model_dump(exclude_none=True) | {"max_position_embeddings": self.window + 2}
-        self.encoder = RoFormerModel(RoFormerConfig(**fields))
+        self.encoder = RoFormerModel(RoFormerConfig.from_dict(fields))
         weights = self.encoder.state_dict()
         for name, weight in model.encoder.state_dict().items():
             weights.update(zip(source_names(name), weight.chunk(len(source_names(name))), strict=True))
@@ -42,17 +42,20 @@ class PlainRoFormer(nn.Module):
             hidden = self.encoder(ids, attention_mask=mask).last_hidden_state
         return self.emit(self.dropout(hidden[:, 1:-1].float()))
 
+    def loss(self, batch: Batch) -> Tensor:
+        return -self.crf(self(batch.ids, batch.mask), batch.targets[0], batch.mask[:, 2:], reduction="mean")
+
     def learn(self, windows: Sequence[Window], batch_size: int, epsilon: float) -> None:
         """One epoch in the given order."""
         self.train()
         table = self.encoder.embeddings.word_embeddings.weight
         for start in range(0, len(windows), batch_size):
-            ids, mask, (tags,) = self.batch(windows[start : start + batch_size])
-            (-self.crf(self(ids, mask), tags, mask[:, 2:], reduction="mean")).backward()
+            batch = self.batch(windows[start : start + batch_size])
+            self.loss(batch).backward()
             backup = table.data.clone()
             assert table.grad is not None
             table.data.add_(epsilon * table.grad / table.grad.norm())
-            (-self.crf(self(ids, mask), tags, mask[:, 2:], reduction="mean")).backward()
+            self.loss(batch).backward()
             table.data = backup
             nn.utils.clip_grad_norm_(self.parameters(), 1.0)
             self.optimizer.step()

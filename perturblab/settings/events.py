@@ -22,7 +22,7 @@ class SystemSettings(Section):
     """One extractor: an encoder, a head and, optionally, FGM."""
 
     encoder: Architecture = "bert"
-    checkpoint: str = Field("google-bert/bert-base-chinese", min_length=1)
+    checkpoint: str = Field(default="google-bert/bert-base-chinese", min_length=1)
     layers: PositiveInt | None = None
     head: Literal["crf", "span"] = "crf"
     fgm: FgmSettings | None = None
@@ -64,7 +64,7 @@ class ExtractionSettings(Section):
 
 class EventSettings(Section):
     systems: dict[Name, SystemSettings] = Field(default_factory=dict)
-    seeds: list[NonNegativeInt] = Field([0], min_length=1)
+    seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     checkpoints: OptionalPath = None
     training: TrainingSettings = TrainingSettings()
     launcher: str = "python"

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,7 +19,7 @@ from perturblab.events.encoders.network import Encoder, EncoderConfig
 from perturblab.events.encoders.tokenizer import SPECIAL_TOKENS, Tokenizer
 from perturblab.settings.events import SystemSettings
 
-_TEXT_FILES = ["config.json", "vocab.txt", "tokenizer.json"]
+_VOCABULARY_FILES = ["vocab.txt", "tokenizer.json"]
 _WEIGHT_FILES = ["model.safetensors", "pytorch_model.bin"]
 _UNREADABLE = OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, SafetensorError, pickle.UnpicklingError
 
@@ -87,17 +88,18 @@ def fetch(checkpoint: str) -> Path:
     """The checkpoint's folder. The hub is asked only for what its cache lacks."""
     if Path(checkpoint).is_dir():
         return Path(checkpoint)
-    reason = "it has no weights"
-    for cached in (True, False):
-        for weights in _WEIGHT_FILES:
-            try:
-                wanted = [*_TEXT_FILES, weights]
-                folder = Path(snapshot_download(checkpoint, allow_patterns=wanted, local_files_only=cached))
-            except Exception as error:  # the hub's client raises those of its HTTP library too
-                reason = _gist(error)
+    for cached, weights in product((True, False), _WEIGHT_FILES):
+        try:
+            wanted = ["config.json", *_VOCABULARY_FILES, weights]
+            folder = Path(snapshot_download(checkpoint, allow_patterns=wanted, local_files_only=cached))
+        except Exception as error:  # the hub's client raises those of its HTTP library too
+            reason = _gist(error)
+            if cached:
                 continue
-            if (folder / weights).is_file() and (folder / "vocab.txt").is_file():
-                return folder
+            break
+        if (folder / weights).is_file() and any((folder / name).is_file() for name in _VOCABULARY_FILES):
+            return folder
+        reason = "it lacks weights or a vocabulary"
     raise InputError(f"checkpoint {checkpoint!r} is no folder, and the model hub did not serve it: {reason}")
 
 
@@ -111,9 +113,10 @@ def _architecture(fields: dict[str, Any]) -> str:
 
 
 def _read_vocabulary(folder: Path) -> list[str]:
-    if (folder / "vocab.txt").exists() or not (folder / "tokenizer.json").exists():
-        return (folder / "vocab.txt").read_text("utf-8-sig").removesuffix("\n").split("\n")
-    ids = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    lines, nested = (folder / name for name in _VOCABULARY_FILES)
+    if lines.exists() or not nested.exists():
+        return lines.read_text("utf-8-sig").removesuffix("\n").split("\n")
+    ids = json.loads(nested.read_bytes())["model"]["vocab"]
     tokens = {index: token for token, index in ids.items()}
     return [tokens.get(index, "") for index in range(max(tokens) + 1)]
 

@@ -29,12 +29,14 @@ def evaluate(
         logger.warning(left_out)
     predicted = list(extractor.extract_records(unseen))
     scores = score(unseen, predicted, resamples=resamples)
+    if extractor.model.config.head == "crf":
+        del scores["trigger"]  # it looks for none
     basis = Basis(card["data"], card["labels"], extractor.model.config.weights, len(unseen))
     return predicted, list(_rows(scores, key, basis, f"{scores['note']} {left_out}".strip()))
 
 
 def _rows(scores: dict[str, Any], key: dict[str, str], basis: Basis, note: str) -> Iterator[Row]:
-    others = {f"{measure}_f1": scores[measure]["f1"] for measure in ("exact", "trigger", "event")}
+    others = {f"{measure}_f1": scores[measure]["f1"] for measure in ("exact", "trigger", "event") if measure in scores}
     yield Row("events", key, scores["char"] | others, basis, note)
     for role, of_role in scores["roles"].items():
         values = of_role["char"] | {"exact_f1": of_role["exact"]["f1"], "gold": of_role["gold"]}

@@ -19,6 +19,11 @@ def test_rows_state_the_scores_and_their_basis(span_model):
     assert {row.key["role"] for row in roles} == set(SCHEMA["演习"])
 
 
+def test_a_crf_has_no_trigger_score(crf_model):
+    values = evaluate(crf_model, toy_records(5), {}, CARD, 0, "cpu")[1][0].values
+    assert set(values) == {"precision", "recall", "f1", "exact_f1", "event_f1"}
+
+
 def test_texts_that_the_starting_model_saw_leave_the_test(span_model, tmp_path):
     old = next(record for record in toy_records(20) if len(record.events) == 3)
     new = toy_record("new", [("演习", "东东国", "海军", "北北港")])

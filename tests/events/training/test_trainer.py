@@ -129,7 +129,7 @@ def test_two_processes_learn_what_one_does(tmp_path):
     command = [sys.executable, script, tmp_path / "bert", tmp_path / "two"]
     workers = [subprocess.Popen(command, env=os.environ | shared | {"RANK": n, "LOCAL_RANK": n}) for n in "01"]
     try:
-        train_toy(tmp_path / "bert", tmp_path / "one")
+        train_toy(tmp_path / "bert", tmp_path / "one", passes=4)
         assert [worker.wait(timeout=300) for worker in workers] == [0, 0]
     finally:
         for worker in workers:
