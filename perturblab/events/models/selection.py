@@ -30,7 +30,18 @@ def select(candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
         owners = [index for index, share in shares.items() if index in sure and share >= _chance(candidates[index]) / 2]
         for index in owners or [max(shares, key=lambda index: _chance(candidates[index]))]:
             kept.setdefault(index, []).append(replace(max(mentions[index], key=_chance), confidence=total))
-    return tuple(replace(candidates[index], arguments=tuple(sorted(kept[index], key=_place))) for index in sorted(kept))
+    return tuple(replace(candidates[index], arguments=_without_rivals(kept[index])) for index in sorted(kept))
+
+
+def _without_rivals(arguments: list[Argument]) -> tuple[Argument, ...]:
+    """In one role of one event, overlapping spans are rival readings of one argument: keep the surest."""
+    kept, taken = [], set[tuple[str, int]]()
+    for argument in sorted(arguments, key=_chance, reverse=True):
+        start, length, role = _place(argument)
+        if taken.isdisjoint(cells := {(role, place) for place in range(start, start + length)}):
+            kept.append(argument)
+            taken |= cells
+    return tuple(sorted(kept, key=_place))
 
 
 def _chance(found: Event | Argument) -> float:

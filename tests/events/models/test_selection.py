@@ -21,3 +21,8 @@ def test_an_argument_goes_to_each_event_that_is_sure_of_it():
         exercise(30, 0.9, ("岚国", 0, 1.0), ("卡国", 20, 0.9)),
         exercise(50, 0.6),
     )
+
+
+def test_overlapping_spans_in_one_role_of_one_event_are_rivals():
+    candidates = [exercise(10, 0.9, ("岚国", 0, 0.8), ("岚国和卡国", 0, 0.6), ("卡国", 3, 0.7))]
+    assert select(candidates, 0.25) == (exercise(10, 0.9, ("岚国", 0, 0.8), ("卡国", 3, 0.7)),)
