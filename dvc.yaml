@@ -60,6 +60,7 @@ stages:
     deps:
       - stages/prelabel.py
       - perturblab/core
+      - perturblab/settings/events.py
       - perturblab/settings/labels.py
       - perturblab/events/data
       - perturblab/events/encoders

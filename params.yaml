@@ -60,19 +60,19 @@ events:
   seeds: [0]  # one training run for each
   checkpoints: data/none  # the folder that holds your own checkpoints, if any
   training:
-    epochs: 3
+    epochs: 2
     max_steps: null  # stop earlier than `epochs` on a large data set
     batch_size: 2  # windows in an optimiser step, over all processes
     accumulation: 1  # passes that each process splits its share into, to save memory
     max_tokens: 128  # longer texts are read in overlapping windows
     learning_rate: 2.0e-4  # of the encoder
-    head_learning_rate: 3.0e-3
+    head_learning_rate: 1.5e-3
     crf_learning_rate: 1.0e-2  # of the CRF's transitions
     weight_decay: 0.01
     warmup: 0.1  # share of the steps
     freeze_embeddings: true  # faster on a CPU
     mixed_precision: true  # bfloat16 on CUDA devices that have it
-    evaluations: 3  # dev scores over the run; the best weights are kept
+    evaluations: 4  # dev scores over the run; the best weights are kept
     checkpoint_steps: 500  # a killed run goes on from the last multiple of this
   launcher: python  # for several GPUs: accelerate launch --multi_gpu
   # Start from a model of another data set, for example
@@ -90,14 +90,14 @@ vision:
     limit: 2000  # a larger folder is sampled at random
     tuning_share: 0.25  # photos kept apart for tuning, never in pairs
   models:  # source: a timm name, a torchvision name or module:callable; files: the folder of your own code and weights
-    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 40}
+    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 16}
   attacks:  # method: see docs/attacks.md; add strength (such as 8/255) to fix it, or eight_bit: true for PNG-proof sets
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}
     cw_l2: {method: cw_l2}
   tuning:
     success_rate: 0.9  # each attack gets the weakest strength that reaches this
-    images: 10  # the most images that it is measured on
+    images: 20  # the most images that it is measured on
 
 detect:
   detectors:  # see docs/detectors.md
@@ -117,19 +117,19 @@ detect:
   draws: 1  # draws of the weighted noise; the paper has 10
   wiener_k: 1.0  # K of the Wiener filter; higher is smoother
   fmd_attacks: null  # attacks that FMD's classifiers are trained on; null: FGSM and BIM
-  tuning_images: 10  # the most correctly classified images that edits are tuned on
+  tuning_images: 6  # the most correctly classified images that edits are tuned on
   clean_images: 0  # the fewest correctly classified images that false alarms are measured on; never fewer than the pairs
   control_pairs: 0  # pairs that get a twin with random noise of the same size
   study:  # Score-CAM with weighted noise, by layer and by OSPA
     models: null  # null: the first model
     attacks: null  # null: BIM and L2 PGD
-    pairs: 5
+    pairs: 4
     layers: [2, 3]  # names, or n for the model's n-th resolution; null: every resolution
     ospa: [0.6, 0.8]
   adaptive:  # the attack that knows the detector
     models: null  # null: the first model
     images: 2
-    steps: 4
+    steps: 2
     strength: 8/255  # in the L-infinity norm
 
 schedule:

@@ -13,28 +13,30 @@ from prefect.cache_policies import NO_CACHE
 from prefect_ray import RayTaskRunner
 from prefect_ray.context import remote_options
 
-from flows.graph import LOCK_FILE, Graph, Stage, adopt_lock_entry, has_remote, lock_entry
-from flows.processes import DVC, Processes
+from flows.dvc_client import Dvc
+from flows.graph import Graph, Stage, adopt_lock_entry, has_remote, lock_entry
+from flows.local import LocalRunner
+from flows.processes import Processes
 from perturblab.core.errors import InputError
 from perturblab.settings.schedule import ScheduleSettings
 
-ALWAYS_SENT = ("dvc.yaml", ".dvc/config", ".dvcignore", "stages", "perturblab")
+ALWAYS_SENT = ("dvc.yaml", "dvc.lock", "params.yaml", ".dvc/config", ".dvcignore", "stages", "perturblab")
 MAX_SENT_BYTES = 2**28
 
 
 class ClusterRunner:
-    def __init__(self, ray: RayTaskRunner, processes: Processes, graph: Graph, settings: ScheduleSettings) -> None:
-        self._ray, self._processes, self._graph, self._settings = ray, processes, graph, settings
+    def __init__(self, ray: RayTaskRunner, local: LocalRunner, graph: Graph, settings: ScheduleSettings) -> None:
+        self._ray, self._local, self._graph, self._settings = ray, local, graph, settings
 
     def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
         inputs = [*stage.upstream, *stage.added_data]
         if inputs:
-            self._processes.run([*DVC, "push", *inputs], log, {})
+            self._local.dvc(["push", *inputs], log)
         parameters = {"name": stage.name, "inputs": inputs, "bundle": self._bundle(stage)}
         with remote_options(num_cpus=self._settings.cluster_cores, num_gpus=self._settings.cluster_gpus):
             future = self._ray.submit(run_on_node.with_options(name=f"{stage.name} on Ray"), parameters)
         adopt_lock_entry(stage.name, future.result())
-        self._processes.run([*DVC, "pull", "--force", stage.name], log, {})
+        self._local.dvc(["pull", "--force", stage.name], log)
 
     def _bundle(self, stage: Stage) -> bytes:
         """All that the stage reads and the remote does not carry. Paths outside the workspace must be on each node."""
@@ -46,7 +48,7 @@ class ClusterRunner:
             if not (dep.is_absolute() or ".." in dep.parts)
             and not any(dep.is_relative_to(out) or out.is_relative_to(dep) for out in carried)
         ]
-        roots = [*map(Path, (*ALWAYS_SENT, "params.yaml", LOCK_FILE, *stage.added_data)), *own]
+        roots = [*map(Path, ALWAYS_SENT), *map(Path, stage.added_data), *own]
         files = {path for root in roots for path in (root, *root.rglob("*")) if path.is_file()}
         if sum(path.stat().st_size for path in files) > MAX_SENT_BYTES:
             raise InputError(f"{stage.name} reads over {MAX_SENT_BYTES:,} bytes outside DVC; `dvc add` its data")
@@ -59,12 +61,12 @@ class ClusterRunner:
 
 
 @contextmanager
-def connect(address: str, processes: Processes, graph: Graph, settings: ScheduleSettings) -> Iterator[ClusterRunner]:
+def connect(address: str, local: LocalRunner, graph: Graph, settings: ScheduleSettings) -> Iterator[ClusterRunner]:
     if not has_remote():
         raise InputError("a cluster needs a DVC remote that every node can reach: `dvc remote add -d NAME URL`")
     environment = {"py_modules": [str(Path(__file__).parent)]}
     with RayTaskRunner(address=address, init_kwargs={"runtime_env": environment, "log_to_driver": False}) as ray:
-        yield ClusterRunner(ray, processes, graph, settings)
+        yield ClusterRunner(ray, local, graph, settings)
 
 
 @task(cache_policy=NO_CACHE, persist_result=False)
@@ -76,7 +78,8 @@ def run_on_node(name: str, inputs: list[str], bundle: bytes) -> dict[str, Any]:
         with tarfile.open(fileobj=io.BytesIO(bundle)) as archive:
             archive.extractall(workspace, filter="data")
         (workspace / ".dvc/config.local").write_text("[core]\nno_scm = true\n", encoding="utf-8")
+        dvc = Dvc(processes, {}, workspace)
         pull = [["pull", *inputs]] if inputs else []
         for command in [*pull, ["repro", "--single-item", "--force", name], ["push", name]]:
-            processes.run([*DVC, *command], log, {}, workspace)
+            dvc.run(command, log)
         return lock_entry(name, workspace)

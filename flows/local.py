@@ -9,26 +9,28 @@ from queue import SimpleQueue
 
 from joblib import cpu_count
 
+from flows.dvc_client import Dvc
 from flows.graph import Stage
-from flows.processes import DVC, Processes
+from flows.processes import Processes
 
 
 class LocalRunner:
     def __init__(self, processes: Processes, jobs: int) -> None:
-        self._processes = processes
-        self._shares: SimpleQueue[dict[str, str]] = SimpleQueue()
+        self._idle: SimpleQueue[Dvc] = SimpleQueue()
         for share in share_out(jobs, cpu_count(only_physical_cores=True), _gpus()):
-            self._shares.put(share)
+            self._idle.put(Dvc(processes, share))
 
     def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
-        command = [*DVC, "repro", "--single-item", *["--force"] * refresh, stage.name]
         # A new name gives the crawl a new budget of pages, with no edit to the user's params.yaml.
         as_of = {"PERTURBLAB_AS_OF": date.today().isoformat()} if refresh else {}
-        share = self._shares.get()
+        self.dvc(["repro", "--single-item", *["--force"] * refresh, stage.name], log, as_of)
+
+    def dvc(self, arguments: list[str], log: Callable[[str], None], env: dict[str, str] | None = None) -> None:
+        job = self._idle.get()
         try:
-            self._processes.run(command, log, share | as_of)
+            job.run(arguments, log, env)
         finally:
-            self._shares.put(share)
+            self._idle.put(job)
 
 
 def share_out(jobs: int, cores: int, gpus: list[str]) -> list[dict[str, str]]:

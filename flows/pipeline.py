@@ -17,7 +17,7 @@ from flows.artifacts import publish
 from flows.experiments import baseline, record_experiment
 from flows.graph import read_graph
 from flows.local import LocalRunner
-from flows.processes import CommandError, Processes
+from flows.processes import Processes, RunError
 from flows.server import STATE
 from flows.tasks import Runner, run_stages
 from perturblab.core.errors import InputError
@@ -29,7 +29,7 @@ MAX_JOBS = 256
 
 def _without_traceback(record: logging.LogRecord) -> bool:
     """A failed stage or a bad setting is the user's to fix; where the flow noticed it is noise."""
-    if record.exc_info and isinstance(record.exc_info[1], CommandError | InputError):
+    if record.exc_info and isinstance(record.exc_info[1], RunError | InputError):
         record.exc_info = None
     return True
 
@@ -48,14 +48,14 @@ def pipeline(track: Track = "full", jobs: int | None = None, ray: str | None = N
         whole = read_graph()
         graph = tracks.select(whole, track)
         jobs = jobs or settings.jobs
-        processes = stack.enter_context(Processes())
-        runners: dict[str, Runner] = dict.fromkeys(graph, LocalRunner(processes, jobs))
+        local = LocalRunner(stack.enter_context(Processes()), jobs)
+        runners: dict[str, Runner] = dict.fromkeys(graph, local)
         if ray:
             if not find_spec("prefect_ray"):
                 raise InputError("--ray needs the package's `ray` extra")
             from flows.cluster import connect
 
-            cluster = stack.enter_context(connect(ray, processes, whole, settings))
+            cluster = stack.enter_context(connect(ray, local, whole, settings))
             runners |= {name: cluster for name, stage in graph.items() if stage.heavy}
 
         outcomes = run_stages(graph, runners, tracks.refreshed(track), jobs, settings.retries)

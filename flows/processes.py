@@ -1,20 +1,19 @@
-"""Child processes that stream their output and never outlive the flow."""
+"""Child processes that never outlive the flow."""
 
 import os
 import subprocess
 import sys
 import threading
-from collections import deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import IO, Self
 
 TETHER = Path(__file__).with_name("tether.py")
-DVC = (sys.executable, "-m", "dvc", "--wait-for-lock")
 
 
-class CommandError(Exception):
-    """A command ended with a failure; the message is its last output."""
+class RunError(Exception):
+    """A command failed or could not start."""
 
 
 class Processes:
@@ -32,7 +31,7 @@ class Processes:
         with self._lock:
             self._closed = True
         for child in self._children:
-            _release(child)
+            release(child)
 
     def start(
         self, command: Sequence[str], output: int | IO[str], env: Mapping[str, str], cwd: Path | None = None
@@ -41,7 +40,7 @@ class Processes:
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         with self._lock:
             if self._closed:
-                raise CommandError("the run is ending")
+                raise RunError("the run is ending")
             child = subprocess.Popen(
                 [sys.executable, "-I", str(TETHER), *command],
                 stdin=subprocess.PIPE,
@@ -55,23 +54,10 @@ class Processes:
             self._children.append(child)
         return child
 
-    def run(
-        self, command: Sequence[str], log: Callable[[str], None], env: Mapping[str, str], cwd: Path | None = None
-    ) -> None:
-        child = self.start(command, subprocess.PIPE, env, cwd)
-        assert child.stdout
-        tail: deque[str] = deque(maxlen=4)
-        with child.stdout:
-            for line in filter(None, map(str.rstrip, child.stdout)):
-                tail.append(line)
-                log(line)
-        status = child.wait()
-        _release(child)
-        if status:
-            raise CommandError("\n".join(tail))
 
-
-def _release(child: "subprocess.Popen[str]") -> None:
+def release(child: "subprocess.Popen[str]") -> None:
+    """End a child and all that it started."""
     assert child.stdin
-    child.stdin.close()
+    with suppress(BrokenPipeError):
+        child.stdin.close()
     child.wait()

@@ -52,7 +52,17 @@ def prefect_api(serve_on: int | None = None) -> Iterator[str]:
             if serve_on:
                 write_text(SERVED_URL, url)
             os.environ["PREFECT_API_URL"] = url
+        stack.callback(_send_pending)
         yield url
+
+
+def _send_pending() -> None:
+    """Logs and task states are sent in the background, and the server may be about to end."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    APILogWorker.drain_all()
+    EventsWorker.drain_all()
 
 
 def _is_served() -> bool:

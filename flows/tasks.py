@@ -45,7 +45,7 @@ def run_stages(
                 return Completed(name="Skipped", message="Up to date")
             return runners[name].run(graph[name], name in refreshed, get_run_logger().info)
 
-        futures[name] = run_stage.submit(wait_for=[futures[source] for source in edges[name]])
+        futures[name] = run_stage.submit(wait_for=[futures[source] for source in edges[name]], return_state=False)
         futures[name].add_done_callback(lambda _: finished.put(name))
 
     order = TopologicalSorter(edges)

@@ -1,4 +1,4 @@
-"""Run a command until standard input closes, then end its whole process group.
+"""Run a command, passing standard input on to it. When either ends, end the whole process group.
 
 The pipe closes however the parent ends, `kill -9` included, so no stage or server outlives its flow.
 """
@@ -14,24 +14,21 @@ GRACE_SECONDS = 5
 
 
 def main() -> None:
-    child = subprocess.Popen(sys.argv[1:], stdin=subprocess.DEVNULL)
-    released = threading.Event()
+    child = subprocess.Popen(sys.argv[1:], stdin=subprocess.PIPE, bufsize=0)
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
 
-    def end_group() -> None:
-        os.read(sys.stdin.fileno(), 1)
-        released.set()
+    def relay_then_stop() -> None:
+        assert child.stdin
+        with suppress(BrokenPipeError):
+            child.stdin.writelines(sys.stdin.buffer)
         os.killpg(0, signal.SIGTERM)
         with suppress(subprocess.TimeoutExpired):
             child.wait(GRACE_SECONDS)
-        os.killpg(0, signal.SIGKILL)
+        child.kill()
 
-    signal.signal(signal.SIGTERM, lambda *_: None)
-    watcher = threading.Thread(target=end_group, daemon=True)
-    watcher.start()
-    status = child.wait()
-    if released.is_set():
-        watcher.join()
-    sys.exit(status)
+    threading.Thread(target=relay_then_stop, daemon=True).start()
+    child.wait()
+    os.killpg(0, signal.SIGKILL)
 
 
 if __name__ == "__main__":

@@ -29,19 +29,19 @@ events:
     roformer_fc: {encoder: roformer, checkpoint: google-bert/bert-base-chinese, layers: 1, head: crf, fgm: {epsilon: 0.5}}
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: span, threshold: 0.25}
   training:
-    epochs: 3
+    epochs: 2
     max_steps: null  # stop earlier than `epochs` on a large data set
     batch_size: 2  # windows in an optimiser step, over all processes
     accumulation: 1  # passes that each process splits its share into, to save memory
     max_tokens: 128  # longer texts are read in overlapping windows
     learning_rate: 2.0e-4  # of the encoder
-    head_learning_rate: 3.0e-3
+    head_learning_rate: 1.5e-3
     crf_learning_rate: 1.0e-2  # of the CRF's transitions
     weight_decay: 0.01
     warmup: 0.1  # share of the steps
     freeze_embeddings: true  # faster on a CPU
     mixed_precision: true  # bfloat16 on CUDA devices that have it
-    evaluations: 3  # dev scores over the run; the best weights are kept
+    evaluations: 4  # dev scores over the run; the best weights are kept
     checkpoint_steps: 500
 
 vision:
@@ -52,28 +52,28 @@ vision:
     limit: 2000  # a larger folder is sampled at random
     tuning_share: 0.25
   models:  # source: a timm name, a torchvision name or module:callable; files: the folder of your own code and weights
-    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 40}
+    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 16}
   attacks:  # method: see docs/attacks.md; add strength (such as 8/255) to fix it, or eight_bit: true for PNG-proof sets
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}
     cw_l2: {method: cw_l2}
   tuning:
     success_rate: 0.9  # each attack gets the weakest strength that reaches this
-    images: 10
+    images: 20
 
 detect:
   draws: 1
-  tuning_images: 10
+  tuning_images: 6
   clean_images: 0
   control_pairs: 0
   study:  # Score-CAM with weighted noise, by layer and by OSPA
     models: null  # null: the first model
     attacks: null  # null: BIM and L2 PGD
-    pairs: 5
+    pairs: 4
     layers: [2, 3]  # names, or n for the model's n-th resolution; null: every resolution
     ospa: [0.6, 0.8]
   adaptive:  # the attack that knows the detector
     models: null  # null: the first model
     images: 2
-    steps: 4
+    steps: 2
     strength: 8/255

@@ -1,11 +1,12 @@
 """How commands and stages talk: JSON on stdout; progress, warnings and errors on stderr."""
 
+import io
 import json
 import logging
 import os
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import typer
 from tqdm import tqdm
@@ -22,7 +23,8 @@ def print_json(value: Any) -> None:
 
 def progress(items: Iterable[T] | None, label: str, total: int | None = None) -> "tqdm[T]":
     """A progress bar that redraws rarely when stderr is a log, and not at all for quick work."""
-    return tqdm(items, desc=label, total=total, delay=2, mininterval=0.2 if sys.stderr.isatty() else 30)
+    interval = 0.2 if sys.stderr.isatty() else 30
+    return cast("tqdm[T]", tqdm(items, desc=label, total=total, delay=2, mininterval=interval))
 
 
 def new_app(help_text: str | None = None) -> typer.Typer:
@@ -32,9 +34,10 @@ def new_app(help_text: str | None = None) -> typer.Typer:
 def run_app(app: typer.Typer) -> None:
     """Run a command line; what the user can fix ends in one message and exit status 1."""
     os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
-    handler = logging.StreamHandler()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # JSON is UTF-8, whatever the locale
     logger = logging.getLogger("perturblab")
-    logger.addHandler(handler)
+    logger.addHandler(logging.StreamHandler())
     logger.setLevel(logging.INFO)
     logger.propagate = False
     try:

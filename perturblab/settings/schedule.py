@@ -25,7 +25,7 @@ class ScheduleSettings(Section):
     news: Cron | None = "0 6 * * *"
     full: Cron | None = "0 2 * * 0"
     timezone: ZoneInfo = ZoneInfo("UTC")
-    port: int = Field(4200, ge=1, le=65535)
+    port: int = Field(default=4200, ge=1, le=65535)
     jobs: PositiveInt = 1
     retries: NonNegativeInt = 1
     cluster_cores: PositiveInt = 2

@@ -28,7 +28,7 @@ class Entry:
 CATALOGUE = {
     "events": Entry(
         "Event arguments on the test split",
-        "Qiang et al., Table 4. Character-level micro scores; f1_low to f1_high is a 95% bootstrap interval.",
+        "Qiang et al., Table 4. Character-level micro scores, with 95% bootstrap intervals.",
         ("precision", "recall", "f1", "exact_f1"),
     ),
     "training_curve": Entry(
@@ -48,8 +48,13 @@ CATALOGUE = {
     "detectors": Entry(
         "Detector leaderboard",
         "detected_N is at a threshold set for N% false alarms on other photos, and false_alarms_N is the rate then "
-        "observed. _all adds the misclassified clean images; noise_flagged is for random noise of the attack's size.",
+        "observed. all_ adds the misclassified clean images; noise_flagged is for random noise of the attack's size.",
         ("auroc", "detected_5", "false_alarms_5", "detected_10", "false_alarms_10", "passes"),
+    ),
+    "adaptive": Entry(
+        "Detection of an attacker who knows the detector",
+        "BPDA with EOT. evaded_N is the share of images that fool both the model and the detector.",
+        ("fooled", "detected_5", "detected_10"),
     ),
     "roc": Entry(
         "ROC curves",
@@ -57,7 +62,6 @@ CATALOGUE = {
         listed=False,
         curve=Curve("vision", "fpr", "tpr", ("model", "attack"), ("detector",)),
     ),
-    "adaptive": Entry("Detection of an attacker who knows the detector", "BPDA with EOT."),
     "attacks": Entry(
         "Attacks",
         "Zhao et al., Table 1. Strengths and norms are for pixels in [0, 1].",

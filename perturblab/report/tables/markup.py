@@ -12,7 +12,7 @@ _MARKDOWN_SPECIAL = re.compile(r"[\\`*\[\]<>|&#~$!]|(?<![^\W_])_|_(?![^\W_])")
 def as_text(table: Table) -> str:
     """For a terminal: only the main columns."""
     cells, footnotes = table.for_reading()
-    kept = {*table.rows[0].key, *table.entry.main_values, "samples", "basis"}
+    kept = {*table.rows[0].key, *table.entry.main_values, "samples", "notes"}
     narrow = [{column: text for column, text in row.items() if column in kept} for row in cells]
     body = tabulate(narrow, "keys", disable_numparse=True)
     return "\n".join([table.entry.title, body, *footnotes]) + "\n"

@@ -38,20 +38,21 @@ class Table:
         return tree
 
     def for_reading(self) -> tuple[list[dict[str, str]], list[str]]:
-        """The rows as text, each pointing to one of the numbered footnotes that say what it stands on."""
-        shown = self._figure_columns()
+        """The rows as text, each pointing to the numbered footnotes that say what it stands on."""
+        shown = [column for column in self._figure_columns() if not column.endswith(("_low", "_high"))]
         footnotes: dict[str, int] = {}
         cells = []
         for row in self.rows:
-            basis = f"Data: {row.basis.data}. Labels: {row.basis.labels}. Weights: {row.basis.weights}. {row.note}"
-            number = footnotes.setdefault(basis.strip(), len(footnotes) + 1)
+            basis = f"Data: {row.basis.data}. Labels: {row.basis.labels}. Weights: {row.basis.weights}."
+            numbers = [footnotes.setdefault(note, len(footnotes) + 1) for note in (basis, row.note) if note]
             figures = self._figures(row)
-            texts = {column: _text(figures.get(column, "")) for column in shown}
-            cells.append(texts | {"samples": str(row.basis.samples), "basis": f"({number})"})
-        return cells, [f"({number}) {basis}" for basis, number in footnotes.items()]
+            texts = {column: _with_interval(figures, column) for column in shown}
+            cells.append(texts | {"samples": str(row.basis.samples), "notes": " ".join(f"({n})" for n in numbers)})
+        return cells, [f"({number}) {note}" for note, number in footnotes.items()]
 
     def _figure_columns(self) -> list[str]:
-        parts = [*(row.key for row in self.rows), *(row.values for row in self.rows), *map(self._figures, self.rows)]
+        parts: list[dict[str, Any]] = [*(row.key for row in self.rows), *(row.values for row in self.rows)]
+        parts += map(self._figures, self.rows)
         return list(dict.fromkeys(column for part in parts for column in part))
 
     def _figures(self, row: Row) -> dict[str, Any]:
@@ -72,7 +73,15 @@ def _rounded(values: dict[str, float]) -> dict[str, float]:
     return {name: float(f"{v:.{DECIMALS}g}") if 0 < abs(v) < 0.01 else round(v, DECIMALS) for name, v in values.items()}
 
 
+def _with_interval(figures: dict[str, Any], column: str) -> str:
+    text = _text(figures.get(column, ""))
+    if f"{column}_low" in figures:
+        return f"{text} [{figures[f'{column}_low']:.3f}, {figures[f'{column}_high']:.3f}]"
+    return text
+
+
 def _text(value: Any) -> str:
     if not isinstance(value, float):
         return str(value)
-    return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.3f}"
+    decimals = 1 if abs(value) >= 10 else 3
+    return f"{value:.3g}" if 0 < abs(value) < 0.01 else f"{value:.{decimals}f}"
