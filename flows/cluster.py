@@ -5,6 +5,7 @@ import tarfile
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import copy_context
 from pathlib import Path
 from typing import Any
 
@@ -27,16 +28,21 @@ MAX_SENT_BYTES = 2**28
 class ClusterRunner:
     def __init__(self, ray: RayTaskRunner, local: LocalRunner, graph: Graph, settings: ScheduleSettings) -> None:
         self._ray, self._local, self._graph, self._settings = ray, local, graph, settings
+        # Prefect pickles its context for the node. The flow's can travel; a stage task's holds local queues.
+        self._flow_context = copy_context()
 
     def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
         inputs = [*stage.upstream, *stage.added_data]
         if inputs:
             self._local.dvc(["push", *inputs], log)
-        parameters = {"name": stage.name, "inputs": inputs, "bundle": self._bundle(stage)}
-        with remote_options(num_cpus=self._settings.cluster_cores, num_gpus=self._settings.cluster_gpus):
-            future = self._ray.submit(run_on_node.with_options(name=f"{stage.name} on Ray"), parameters)
+        future = self._flow_context.copy().run(self._submit, stage, inputs)
         adopt_lock_entry(stage.name, future.result())
         self._local.dvc(["pull", "--force", stage.name], log)
+
+    def _submit(self, stage: Stage, inputs: list[str]) -> Any:
+        parameters = {"name": stage.name, "inputs": inputs, "bundle": self._bundle(stage)}
+        with remote_options(num_cpus=self._settings.cluster_cores, num_gpus=self._settings.cluster_gpus):
+            return self._ray.submit(run_on_node.with_options(name=f"{stage.name} on Ray"), parameters)
 
     def _bundle(self, stage: Stage) -> bytes:
         """All that the stage reads and the remote does not carry. Paths outside the workspace must be on each node."""

@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -14,7 +13,6 @@ import pytest
 import requests
 
 from flows.local import share_out
-from flows.server import prefect_api
 
 ROOT = Path(__file__).parents[2]
 GRAPH = """
@@ -29,30 +27,12 @@ stages:
 """
 
 
-@pytest.fixture(scope="module")
-def api(tmp_path_factory):
-    environment = os.environ.copy()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.chdir(tmp_path_factory.mktemp("server"))
-        os.environ.pop("PREFECT_API_URL", None)
-        with prefect_api() as url:
-            yield url
-    os.environ.clear()
-    os.environ.update(environment)
-
-
-@pytest.fixture
-def workspace(tmp_path, api):
-    folder = tmp_path / "工作 区"
-    (folder / ".dvc").mkdir(parents=True)
-    for name in (".dvc/config", ".dvc/.gitignore", ".gitignore"):
-        shutil.copy(ROOT / name, folder / name)
-    (folder / "dvc.yaml").write_text(GRAPH)
-    (folder / "params.yaml").write_text("schedule: {retries: 0}\n")
-    set_left(folder, 1)
-    for command in ("init -q", "add -A", "-c user.name=t -c user.email=t@example.org commit -qm start"):
-        git(folder, command)
-    return folder
+@pytest.fixture(autouse=True)
+def toy_graph(workspace):
+    (workspace / "dvc.yaml").write_text(GRAPH)
+    set_left(workspace, 1)
+    git(workspace, "add -A")
+    git(workspace, "-c user.name=t -c user.email=t@example.org commit -qm start")
 
 
 def set_left(folder, score):
