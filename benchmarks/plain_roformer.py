@@ -8,6 +8,7 @@ import torchcrf
 from torch import Tensor, nn
 from transformers import RoFormerConfig, RoFormerModel
 
+from perturblab.core.runtime import has_bfloat16
 from perturblab.events.data.records import Event, Record
 from perturblab.events.encoders.checkpoints import source_names
 from perturblab.events.models.model import Batch, EventModel
@@ -38,9 +39,13 @@ class PlainRoFormer(nn.Module):
         self.optimizer = torch.optim.AdamW([weight for weight in self.parameters() if weight.requires_grad], lr=2e-5)
 
     def forward(self, ids: Tensor, mask: Tensor) -> Tensor:
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=ids.is_cuda):
+        with torch.autocast(ids.device.type, torch.bfloat16, enabled=self.halved(ids.device)):
             hidden = self.encoder(ids, attention_mask=mask).last_hidden_state
         return self.emit(self.dropout(hidden[:, 1:-1].float()))
+
+    def halved(self, device: torch.device) -> bool:
+        """The peer gets mixed precision wherever perturblab uses it."""
+        return has_bfloat16(device) and (self.training or device.type == "cuda")
 
     def loss(self, batch: Batch) -> Tensor:
         return -self.crf(self(batch.ids, batch.mask), batch.targets[0], batch.mask[:, 2:], reduction="mean")

@@ -4,6 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from perturblab.events.encoders.dropout import drop
+
 
 class PlainAttention:
     """BERT's: position is already in the embeddings. `mask` is (batch, length), true at real tokens."""
@@ -13,7 +15,12 @@ class PlainAttention:
 
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
         query, key, value = qkv.unbind()
+        if dropout and qkv.is_cpu:  # a CPU has no fused kernel with dropout, and torch's stand-in is slow
+            return self._weigh((query * query.shape[-1] ** -0.5) @ key.mT, dropout) @ value
         return functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
+
+    def _weigh(self, scores: Tensor, dropout: float) -> Tensor:
+        return drop(scores.add_(self.mask.to(scores.dtype).log()).softmax(-1), dropout)
 
 
 class RotaryAttention(PlainAttention):
@@ -29,7 +36,7 @@ class RotaryAttention(PlainAttention):
 
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
         swapped = qkv.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
-        return super().__call__(torch.addcmul(qkv * self.cos, swapped, self.sin), dropout)
+        return super().__call__(torch.addcmul(qkv * self.cos, swapped, self.sin).to(qkv.dtype), dropout)
 
 
 class RelativeAttention(PlainAttention):
@@ -46,7 +53,7 @@ class RelativeAttention(PlainAttention):
         query, key, value = qkv.unbind()
         query = query * query.shape[-1] ** -0.5
         scores = query @ key.mT + torch.einsum("bhid,ijd->bhij", query, self.relations)
-        weights = functional.dropout(scores.masked_fill(~self.mask, -torch.inf).softmax(-1), dropout)
+        weights = self._weigh(scores, dropout)
         return weights @ value + torch.einsum("bhij,ijd->bhid", weights, self.relations)
 
 

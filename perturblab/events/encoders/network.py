@@ -9,10 +9,12 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from perturblab.events.encoders.attention import PlainAttention, RelativeAttention, RotaryAttention
+from perturblab.events.encoders.dropout import drop
 from perturblab.settings.events import Architecture
 
 # cuDNN's kernel is left out: it compiles anew for every length.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
+_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU()}
 
 
@@ -36,25 +38,34 @@ class EncoderConfig(BaseModel):
     rotary_value: bool = False
 
 
+class Linear(nn.Linear):
+    """Predicts on a CPU through oneDNN, whose float32 product is up to twice as fast as the default's."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        if _HAS_ONEDNN and features.is_cpu and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")):
+            return torch.ops.mkldnn._linear_pointwise(features, self.weight, self.bias, "none", [], "")
+        return super().forward(features)
+
+
 class Layer(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
         size = config.hidden_size
         self.config = config
-        self.qkv = nn.Linear(size, 3 * size)
-        self.mix = nn.Linear(size, size)
+        self.qkv = Linear(size, 3 * size)
+        self.mix = Linear(size, size)
         self.mix_norm = nn.LayerNorm(size, config.layer_norm_eps)
-        self.widen = nn.Linear(size, config.intermediate_size)
+        self.widen = Linear(size, config.intermediate_size)
         self.activation = _ACTIVATIONS[config.hidden_act]
-        self.narrow = nn.Linear(config.intermediate_size, size)
+        self.narrow = Linear(config.intermediate_size, size)
         self.norm = nn.LayerNorm(size, config.layer_norm_eps)
-        self.dropout = nn.Dropout(config.hidden_dropout_prob)
 
     def forward(self, hidden: Tensor, attend: PlainAttention) -> Tensor:
         qkv = self.qkv(hidden).unflatten(-1, (3, self.config.num_attention_heads, -1)).permute(2, 0, 3, 1, 4)
         attended = attend(qkv, self.config.attention_probs_dropout_prob if self.training else 0.0)
-        hidden = self.mix_norm(hidden + self.dropout(self.mix(attended.transpose(1, 2).flatten(2))))
-        return self.norm(hidden + self.dropout(self.narrow(self.activation(self.widen(hidden)))))
+        dropout = self.config.hidden_dropout_prob if self.training else 0.0
+        hidden = self.mix_norm(hidden + drop(self.mix(attended.transpose(1, 2).flatten(2)), dropout))
+        return self.norm(hidden + drop(self.narrow(self.activation(self.widen(hidden))), dropout))
 
 
 class Encoder(nn.Module):
@@ -67,7 +78,6 @@ class Encoder(nn.Module):
         absolute = config.architecture == "bert"
         self.positions = nn.Parameter(torch.empty(config.max_position_embeddings, size)) if absolute else None
         self.norm = nn.LayerNorm(size, config.layer_norm_eps)
-        self.dropout = nn.Dropout(config.hidden_dropout_prob)
         self.project = nn.Identity() if size == config.hidden_size else nn.Linear(size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
 
@@ -91,7 +101,7 @@ class Encoder(nn.Module):
         hidden = embedded + self.segments[0]
         if self.positions is not None:
             hidden = hidden + self.positions[: mask.shape[1]]
-        hidden = self.project(self.dropout(self.norm(hidden)))
+        hidden = self.project(drop(self.norm(hidden), self.config.hidden_dropout_prob if self.training else 0.0))
         attend = self._attention(mask)
         with sdpa_kernel(_KERNELS):
             for layer in self.layers:

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
+from perturblab.core.runtime import has_bfloat16
 from perturblab.events.data.records import Schema
 from perturblab.events.encoders.network import Encoder
 from perturblab.events.encoders.tokenizer import Tokenizer
@@ -70,8 +71,11 @@ class EventModel(nn.Module):
         return ids.clamp(min=0), ids >= 0
 
     def _encode(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
-        """Only the encoder runs in bfloat16, which needs no loss scaling; heads stay in float32."""
+        """Only the encoder runs in bfloat16, which needs no loss scaling; heads stay in float32.
+
+        A CPU predicts in float32, so that a text's events do not depend on the texts that share its batch.
+        """
         embedded = self.encoder.embed(ids)
-        halved = self.config.mixed_precision and ids.is_cuda and torch.cuda.is_bf16_supported(including_emulation=False)
+        halved = self.config.mixed_precision and has_bfloat16(ids.device) and (self.training or ids.is_cuda)
         with torch.autocast(ids.device.type, torch.bfloat16, enabled=halved):
             return self.encoder(embedded if shift is None else embedded + shift, mask).float()

@@ -7,8 +7,9 @@ import pytest
 import torch
 import transformers
 
-from perturblab.events.encoders.attention import RelativeAttention
+from perturblab.events.encoders.attention import PlainAttention, RelativeAttention
 from perturblab.events.encoders.checkpoints import load_pretrained
+from perturblab.events.encoders.dropout import drop
 from perturblab.settings.events import SystemSettings
 from tests.events.tiny import VOCABULARY, sample_inputs, write_checkpoint
 
@@ -73,3 +74,19 @@ def test_the_published_bert_equals_transformers():
     ids = torch.tensor([[tokenizer.first, *tokenizer("两国海军举行联合演习。").ids, tokenizer.last]])
     expected = transformers.BertModel.from_pretrained(name, num_hidden_layers=2)(ids).last_hidden_state
     torch.testing.assert_close(encoder.eval()(encoder.embed(ids), ids > 0), expected, atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.5])
+def test_dropout_drops_its_share_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropped = drop(torch.ones(999, 1001), share)
+    assert (dropped == 0).float().mean().item() == pytest.approx(share, abs=0.002)
+    assert dropped.mean().item() == pytest.approx(1, abs=0.004)
+    for lane in range(4):
+        assert (dropped.flatten()[lane::4] == 0).float().mean().item() == pytest.approx(share, abs=0.004)
+
+
+def test_attention_in_training_equals_the_fused_kernel():
+    qkv, mask = torch.randn(3, 2, 4, 9, 8), torch.arange(9) < torch.tensor([[9], [5]])
+    attend = PlainAttention(mask)
+    torch.testing.assert_close(attend(qkv, 1e-9), attend(qkv, 0.0))

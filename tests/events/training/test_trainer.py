@@ -122,7 +122,7 @@ def test_bad_inputs_are_refused_before_any_step(run, tmp_path, steps):
 
 
 def test_two_processes_learn_what_one_does(tmp_path):
-    write_checkpoint(tmp_path / "bert", attention_probs_dropout_prob=0)
+    write_checkpoint(tmp_path / "bert", attention_probs_dropout_prob=0, hidden_dropout_prob=0)
     script, loopback = Path(__file__).with_name("train_toy.py"), "lo0" if sys.platform == "darwin" else "lo"
     shared = {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": loopback}
     shared |= {"OMP_NUM_THREADS": "1", "PYTHONPATH": os.pathsep.join(sys.path)}

@@ -14,7 +14,8 @@ from tests.events.tiny import QUICK, SCHEMA, toy_records
 
 def train_toy(checkpoint, folder, passes):
     # 13 windows in fours leave one process without a window, and some passes without an event.
-    settings = QUICK.model_copy(update={"epochs": 2, "batch_size": 4, "accumulation": passes, "evaluations": 1})
+    sizes = {"epochs": 2, "batch_size": 4, "accumulation": passes, "evaluations": 1}
+    settings = QUICK.model_copy(update=sizes | {"mixed_precision": False})
     system = SystemSettings(checkpoint=str(checkpoint), head="span", fgm=FgmSettings())
     with patch("torch.nn.Dropout.forward", lambda _, values: values):
         return train(system, settings, SCHEMA, toy_records(13), toy_records(4, 1), Path(folder), device="cpu")
