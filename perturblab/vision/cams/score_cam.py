@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from perturblab.core.runtime import has_bfloat16
 from perturblab.vision.cams.base import Cam, unit_range
 from perturblab.vision.cams.channel_sampling import estimate_confidences
 from perturblab.vision.models.classifier import Classifier
@@ -18,7 +19,8 @@ class ScoreCam(Cam):
     """A channel's weight is p(class | image × mask) − p(class | black image).
 
     The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, 40% of the masks, but
-    at least 64, go through the model, and the weights of the others are estimated from theirs.
+    at least 64, go through the model, and the weights of the others are estimated from theirs. Those passes
+    use bfloat16 where the device has it, as its error is far below that of the estimate.
     """
 
     def __init__(self, model: Classifier, layer: str, exact: bool = False) -> None:
@@ -38,19 +40,21 @@ class ScoreCam(Cam):
         labels = logits.argmax(1)
         confidences = []
         for image, label, channels in zip(images, labels, activations, strict=True):
-            measure = partial(self._log_confidences, image, label)
             count = self._measured_count(len(channels))
             is_whole = count == len(channels)
+            measure = partial(self._log_confidences, image, label, not is_whole and has_bfloat16(image.device))
             confidences.append(measure(channels) if is_whole else estimate_confidences(channels, measure, count))
         return activations, torch.stack(confidences).exp() - self._black[0].softmax(1)[0, labels, None]
 
     def _measured_count(self, channels: int) -> int:
         return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, int(channels * _MEASURED_SHARE)))
 
-    def _log_confidences(self, image: Tensor, label: Tensor, channels: Tensor) -> Tensor:
+    def _log_confidences(self, image: Tensor, label: Tensor, halved: bool, channels: Tensor) -> Tensor:
         parts = channels[:, None].split(self.model.batch_size)
         masks = (unit_range(F.interpolate(part, image.shape[1:], mode="bilinear")) for part in parts)
-        return torch.cat([self.model(image * mask) for mask in masks]).log_softmax(1)[:, label]
+        with torch.autocast(image.device.type, torch.bfloat16, enabled=halved):
+            logits = torch.cat([self.model(image * mask) for mask in masks])
+        return logits.float().log_softmax(1)[:, label]
 
     @cached_property
     def _black(self) -> tuple[Tensor, Tensor]:

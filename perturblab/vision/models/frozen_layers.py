@@ -48,8 +48,12 @@ class FusedConv(nn.Module):
         self.bias = self.bias * norm.scale.flatten() + norm.shift.flatten()
 
     def forward(self, x: Tensor) -> Tensor:
-        if _HAS_ONEDNN and x.is_cpu and x.dtype == torch.float32 and len(x) and not torch.is_autocast_enabled("cpu"):
-            return _OneDnnConv.apply(x, self)
+        if _HAS_ONEDNN and x.is_cpu and len(x):
+            if not torch.is_autocast_enabled("cpu"):
+                if x.dtype == torch.float32:
+                    return _OneDnnConv.apply(x, self)
+            elif not x.requires_grad:
+                return _convolve(x.to(torch.get_autocast_dtype("cpu")), self)
         y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
 
@@ -58,18 +62,21 @@ class FusedConv(nn.Module):
 _packed: WeakKeyDictionary[FusedConv, dict[str, Tensor]] = WeakKeyDictionary()
 
 
-class _OneDnnConv(torch.autograd.Function):
+def _convolve(x: Tensor, conv: FusedConv) -> Tensor:
     """Calls the fused channels-last kernel that torch.compile would, without its compiler and its minutes of start."""
+    x = x.contiguous(memory_format=torch.channels_last)
+    geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
+    packed = _packed.setdefault(conv, {})
+    if (key := str(x.dtype)) not in packed:
+        packed[key] = torch.ops.mkldnn._reorder_convolution_weight(conv.weight.to(x.dtype), *geometry, x.shape)
+    activation = _ONEDNN_ACTIVATIONS[conv.ceiling]
+    return torch.ops.mkldnn._convolution_pointwise(x, packed[key], conv.bias.to(x.dtype), *geometry, *activation, "")
 
+
+class _OneDnnConv(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, conv: FusedConv) -> Tensor:
-        x = x.contiguous(memory_format=torch.channels_last)
-        geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-        packed = _packed.setdefault(conv, {})
-        if "forward" not in packed:
-            packed["forward"] = torch.ops.mkldnn._reorder_convolution_weight(conv.weight, *geometry, x.shape)
-        activation = _ONEDNN_ACTIVATIONS[conv.ceiling]
-        y = torch.ops.mkldnn._convolution_pointwise(x, packed["forward"], conv.bias, *geometry, *activation, "")
+        y = _convolve(x, conv)
         ctx.conv, ctx.shape = conv, x.shape
         if conv.ceiling is not None:
             ctx.save_for_backward(y)
