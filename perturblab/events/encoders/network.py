@@ -1,5 +1,6 @@
 """One encoder for BERT, NEZHA and RoFormer, which differ only in how they treat position."""
 
+import os
 from typing import Literal
 
 import torch
@@ -16,6 +17,9 @@ from perturblab.settings.events import Architecture
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _ACTIVATIONS = {"gelu": nn.GELU(), "gelu_new": nn.GELU("tanh"), "relu": nn.ReLU()}
+
+# oneDNN keeps a kernel for each shape, and nearly every batch has a new one: its default of 1,024 costs gigabytes.
+_KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY": "64"}
 
 
 class EncoderConfig(BaseModel):
@@ -71,6 +75,7 @@ class Layer(nn.Module):
 class Encoder(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
+        os.environ.update(_KERNEL_CACHES | os.environ)
         self.config = config
         size = config.embedding_size or config.hidden_size
         self.words = nn.Parameter(torch.empty(config.vocab_size, size))
