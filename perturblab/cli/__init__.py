@@ -2,6 +2,7 @@
 
 from perturblab.cli import attack, extract, guard, labels, news, workspace
 from perturblab.core.console import new_app, run_app
+from perturblab.core.startup import spare_the_collector
 
 app = new_app("Chinese event extraction and adversarial image detection. Results are JSON on stdout.")
 for commands in (workspace, news, labels, extract, attack):
@@ -10,4 +11,5 @@ app.add_typer(guard.app, name="guard")
 
 
 def main() -> None:
+    spare_the_collector()
     run_app(app)

@@ -5,7 +5,6 @@ import math
 from typing import Any
 
 import torch
-from timm.layers import BatchNormAct2d
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
@@ -37,7 +36,7 @@ def fold(network: nn.Module, probe: Tensor, expected: Tensor) -> nn.Module:
 
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
-        return type(module) is BatchNormAct2d or super().is_leaf_module(module, name)
+        return _is_timm_norm(module) or super().is_leaf_module(module, name)
 
 
 def _freeze_layers(folded: fx.GraphModule) -> None:
@@ -55,9 +54,9 @@ def _freeze_layers(folded: fx.GraphModule) -> None:
             _bypass(node)
         elif type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
             node.target = add(node, FusedConv(layer))
-        elif type(layer) in (nn.BatchNorm2d, BatchNormAct2d) and layer.track_running_stats:
+        elif (type(layer) is nn.BatchNorm2d or _is_timm_norm(layer)) and layer.track_running_stats:
             node.target = add(node, Affine(layer))
-            if type(layer) is BatchNormAct2d and type(layer.act) is not nn.Identity:
+            if _is_timm_norm(layer) and type(layer.act) is not nn.Identity:
                 with folded.graph.inserting_after(node):
                     activation = folded.graph.call_module(add(node, layer.act))
                 node.replace_all_uses_with(activation)
@@ -77,6 +76,11 @@ def _fuse(folded: fx.GraphModule) -> None:
             else:
                 break
             _bypass(user)
+
+
+def _is_timm_norm(layer: Any) -> bool:
+    """timm's batch norm with an activation, known by name so that other models need not import timm."""
+    return (type(layer).__module__, type(layer).__name__) == ("timm.layers.norm_act", "BatchNormAct2d")
 
 
 def _layer(folded: fx.GraphModule, node: fx.Node) -> Any:

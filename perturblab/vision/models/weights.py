@@ -1,48 +1,16 @@
-"""Getting weights, from a hub or from the user's file."""
+"""Load weights from the user's file."""
 
 import pickle
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any
 
 import safetensors.torch
 import torch
-from huggingface_hub import snapshot_download, try_to_load_from_cache
 from torch import nn
 
 from perturblab.core.errors import InputError
 
-_HUB_FILE = "model.safetensors"
 _WRAPPERS = ("state_dict", "model_state_dict", "model")
-
-
-@contextmanager
-def downloading(name: str) -> Iterator[None]:
-    """Turn a failed download into one message."""
-    try:
-        with redirect_stdout(sys.stderr):  # torchvision announces downloads on stdout
-            yield
-    except TypeError as error:
-        raise InputError(f"cannot build {name} with these arguments: {error}") from None
-    except Exception as error:  # each HTTP client has its own exceptions
-        reason = str(error).strip().partition("\n")[0].partition(". ")[0]
-        raise InputError(
-            f"cannot get the weights of {name} ({type(error).__name__}: {reason}). Check the name and the connection, "
-            "or download them elsewhere and name the file as the model's `weights`."
-        ) from None
-
-
-def hub_file(repository: str) -> Path | None:
-    """A hub repository's safetensors file, if it has one.
-
-    timm would ask the hub even for cached weights, and retry for a minute when there is no connection.
-    """
-    if isinstance(cached := try_to_load_from_cache(repository, _HUB_FILE), str):
-        return Path(cached)
-    path = Path(snapshot_download(repository, allow_patterns=[_HUB_FILE]), _HUB_FILE)
-    return path if path.is_file() else None
 
 
 def load_weights(network: nn.Module, path: Path) -> None:

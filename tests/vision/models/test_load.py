@@ -9,7 +9,7 @@ from perturblab.core.errors import InputError
 from perturblab.settings.vision import ModelSpec
 from perturblab.vision.attacks.carlini import BatchedCarliniL2
 from perturblab.vision.attacks.estimator import Estimator
-from perturblab.vision.models import weights
+from perturblab.vision.models import published
 from perturblab.vision.models.load import load_classifier
 
 CODE = "from torch import nn\ndef build(outputs):\n    return nn.Sequential(nn.Flatten(), nn.Linear(48, outputs))\n"
@@ -87,8 +87,8 @@ def test_a_failed_download_is_one_message(monkeypatch):
     def refuse(*_arguments, **_options):
         raise ConnectionError("no route\nmore detail")
 
-    monkeypatch.setattr(weights, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(weights, "snapshot_download", refuse)
+    monkeypatch.setattr(published, "try_to_load_from_cache", lambda *_: None)
+    monkeypatch.setattr(published, "snapshot_download", refuse)
     with pytest.raises(InputError, match=r"cannot get the weights of resnet18 \(ConnectionError: no route\)"):
         load_classifier("resnet18")
 
