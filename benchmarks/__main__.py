@@ -9,7 +9,7 @@ from perturblab.core.console import run_script
 
 def main(images: Path, jsee: Path, splits: list[Path]) -> None:
     """IMAGES is a labelled folder, JSEE a labelled file, and each SPLIT a folder such as work/events/data/duee."""
-    runs = [[name] for name in ("crawl", "near_duplicates", "crf", "event_memory", "classifier_speed")]
+    runs = [[name] for name in ("crawl", "near_duplicates", "crf", "event_memory", "classifier_speed", "commands")]
     runs += [["rule_labels", str(jsee)], *(["event_speed", str(split)] for split in splits)]
     runs += [[name, "--images", str(images)] for name in ("cw_attacks", "l1_strength", "score_cam", "cam_table")]
     runs.append(["crawl", "--faults"])
