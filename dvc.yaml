@@ -6,6 +6,7 @@ stages:
     cmd: python -m stages.settings work/settings.json
     deps:
       - stages/settings.py
+      - stages/results.py
       - perturblab/core
       - perturblab/settings
     params:

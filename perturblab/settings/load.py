@@ -56,10 +56,15 @@ def require_inputs(settings: Settings) -> None:
     missing = [
         f"{key}: {path} does not exist"
         for key, path in _paths(settings, ())
-        if not path.exists() and not any(path.is_relative_to(folder) for folder in DERIVED)
+        if not (path.exists() or _is_left_to_dvc(path))
     ]
     if missing:
         raise InputError("; ".join(missing), PARAMS)
+
+
+def _is_left_to_dvc(path: Path) -> bool:
+    """A stage makes it, or it is under `dvc add`: a queued experiment checks out only the data that it needs."""
+    return any(place in DERIVED or Path(f"{place}.dvc").is_file() for place in (path, *path.parents))
 
 
 def read_params(path: Path) -> str:

@@ -32,3 +32,14 @@ def test_a_missing_folder_is_named_with_its_setting(tmp_path):
     (tmp_path / "params.yaml").write_text("vision:\n  images: {folder: no/such photos}\n")
     with pytest.raises(InputError, match=r"vision\.images\.folder: no/such photos does not exist"):
         require_inputs(load_settings(tmp_path / "params.yaml"))
+
+
+def test_data_under_dvc_add_need_not_be_checked_out(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for folder in ("data/corrections", "data/schemas/jsee.jsonl", "raw"):
+        (tmp_path / folder).mkdir(parents=True)
+    settings = Settings.model_validate({"vision": {"images": {"folder": "raw/photos/val"}}})
+    with pytest.raises(InputError, match="raw/photos/val does not exist"):
+        require_inputs(settings)
+    (tmp_path / "raw/photos.dvc").touch()
+    require_inputs(settings)

@@ -9,10 +9,12 @@ import pytest
 
 from flows import tracks
 from flows.graph import read_graph, with_upstream
+from perturblab.core.errors import InputError
 from perturblab.settings.load import load_settings
 from perturblab.workspace.create import init_workspace
 from perturblab.workspace.profiles import apply_profile
 from stages.results import result_files
+from stages.settings import require_trained
 
 ROOT = Path(__file__).parents[2]
 LOADER = Path("perturblab/settings/load.py")
@@ -69,6 +71,14 @@ def test_the_tables_read_exactly_the_results_that_the_graph_makes(pipeline):
         folder = Path("work/results", track)
         made = {out for stage in graph.values() for out in stage.outs if out.is_relative_to(folder)}
         assert {folder / name for name in result_files(settings, track)} == made
+
+
+def test_an_extraction_must_name_a_model_that_is_trained(pipeline):
+    _, settings = pipeline
+    require_trained(settings)
+    without_data = settings.model_copy(update={"labels": settings.labels.model_copy(update={"datasets": {}})})
+    with pytest.raises(InputError, match=r"events\.extractions\.exercises\.model: no stage trains"):
+        require_trained(without_data)
 
 
 def test_no_training_or_attack_comes_after_a_detector_or_the_other_track(pipeline):

@@ -29,4 +29,4 @@ def ospa_study(trial: Trial) -> Iterator[Row]:
     edit = CamEdit(bench.cam("score_cam"), "wn", bench.seed)
     for ospa in sorted(set(bench.settings.study.ospa)):
         values = trial.outcome(edit, bench.tune(edit, trial.twins, ospa=ospa))
-        yield trial.row("ospa", {"target": f"{ospa:g}"}, values, bench.layer)
+        yield trial.row("ospa", {"target": f"{ospa:g}"}, values, f"layer {bench.layer}")

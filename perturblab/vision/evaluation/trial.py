@@ -57,7 +57,8 @@ class Trial:
                 values = self.outcome(detector.edit, self.bench.tune(detector.edit, self.twins, detector.strength))
                 apart = self.outcome(detector.edit, detector.strength)
                 values |= {f"{figure}_apart": value for figure, value in apart.items()}
-                yield self.row("cam", {"cam": spec.cam, "edit": spec.edit}, values, detector.edit.cam.layer)
+                layer = detector.edit.cam.layer
+                yield self.row("cam", {"cam": spec.cam, "edit": spec.edit}, values, layer and f"layer {layer}")
 
     def outcome(self, edit: CamEdit, strength: float) -> dict[str, float]:
         """The shares of clean labels kept, true labels restored and adversarial labels changed, over all draws."""
