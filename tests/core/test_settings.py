@@ -1,7 +1,7 @@
 import pytest
 
 from perturblab.core.errors import InputError
-from perturblab.settings.load import load_settings, require_inputs
+from perturblab.settings.load import Settings, load_settings, require_inputs
 
 
 @pytest.mark.parametrize(
