@@ -1,10 +1,12 @@
 """How commands and stages talk: JSON on stdout; progress, warnings and errors on stderr."""
 
+import errno
 import io
 import json
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Callable, Iterable
 from typing import Any, TypeVar, cast
 
@@ -44,6 +46,11 @@ def run_app(app: typer.Typer) -> None:
         app()
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
+    except Exception as error:
+        # torch and safetensors wrap a failed write in errors of their own.
+        if (disk_full := os.strerror(errno.ENOSPC)) in "".join(traceback.format_exception(error)):
+            sys.exit(f"error: {disk_full}; free some and run this again")
+        raise
 
 
 def run_script(main: Callable[..., None]) -> None:
