@@ -62,6 +62,7 @@ vision:
     pgd_l2: {method: pgd_l2}
     cw_linf: {method: cw_linf}
     cw_l2: {method: cw_l2}
+    pgd_8: {method: pgd_linf, strength: 8/255}  # far stronger than the paper's attacks
   tuning: {success_rate: 0.9, images: 100}
 
 detect:

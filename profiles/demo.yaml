@@ -40,7 +40,7 @@ events:
     weight_decay: 0.01
     warmup: 0.1  # share of the steps
     freeze_embeddings: true  # faster on a CPU
-    mixed_precision: true  # bfloat16 on CUDA devices that have it
+    mixed_precision: true  # bfloat16 on GPUs and CPUs that have it
     evaluations: 4  # dev scores over the run; the best weights are kept
     checkpoint_steps: 500
 
