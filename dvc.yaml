@@ -329,7 +329,7 @@ stages:
     meta: {heavy: true}
     cmd: >-
       python -m stages.attack ${item.model} ${item.attack} work/vision/clean/${item.model}
-      work/vision/pairs/${item.model}-${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
+      work/vision/pairs/${item.model}/${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
     deps:
       - stages/attack.py
       - perturblab/core
@@ -340,7 +340,7 @@ stages:
       - work/vision/clean/${item.model}
     params: [seed, device, vision.tuning, "vision.models.${item.model}", "vision.attacks.${item.attack}"]
     outs:
-      - work/vision/pairs/${item.model}-${item.attack}:
+      - work/vision/pairs/${item.model}/${item.attack}:
           persist: true
       - work/results/vision/attack/${item.model}-${item.attack}.json
 
@@ -385,7 +385,7 @@ stages:
     meta: {heavy: true}
     cmd: >-
       python -m stages.detect ${item.model} ${item.attack} work/vision/clean/${item.model}
-      work/vision/pairs/${item.model}-${item.attack} work/vision/scores/${item.model}/clean.npz
+      work/vision/pairs/${item.model}/${item.attack} work/vision/scores/${item.model}/clean.npz
       work/vision/scores/${item.model}/attack-${item.attack}.npz work/results/vision/detect/${item.model}-${item.attack}.json
     deps:
       - stages/detect.py
@@ -399,7 +399,7 @@ stages:
       - perturblab/vision/evaluation
       - perturblab/vision/models
       - work/vision/clean/${item.model}
-      - work/vision/pairs/${item.model}-${item.attack}
+      - work/vision/pairs/${item.model}/${item.attack}
       - work/vision/scores/${item.model}/clean.npz
     params:
       - seed
@@ -446,7 +446,7 @@ stages:
       desc: Measure Score-CAM with weighted noise by layer and by the share of clean labels kept
       meta: {heavy: true}
       cmd: >-
-        python -m stages.study ${key} work/vision/clean/${key} work/vision/pairs
+        python -m stages.study ${key} work/vision/clean/${key} work/vision/pairs/${key}
         work/vision/scores/${key}/clean.npz work/results/vision/study/${key}.json
       deps:
         - stages/study.py
@@ -460,7 +460,8 @@ stages:
         - perturblab/vision/evaluation
         - perturblab/vision/models
         - work/vision/clean/${key}
-        - work/vision/scores/${key}  # holds the fingerprint of each of the model's pair sets
+        - work/vision/pairs/${key}
+        - work/vision/scores/${key}/clean.npz
       params:
         - seed
         - device

@@ -15,6 +15,8 @@ def main(out: Path) -> None:
     settings = load_settings()
     require_inputs(settings)
     require_trained(settings)
+    if settings.vision.models and not settings.vision.attacks:
+        raise InputError("vision.attacks is empty; add an attack, or set vision.models to {} too", PARAMS)
     write_json(out, settings.model_dump(mode="json"))
 
 

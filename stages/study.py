@@ -19,7 +19,7 @@ def main(model: str, clean: Path, pairs: Path, clean_scores: Path, results: Path
 
         bench = open_bench(settings, model, clean, clean_scores)
         for attack in attack_names(study.attacks, settings.vision, "bim_linf", "pgd_l2"):
-            trial = Trial(bench, pairs / f"{model}-{attack}", {"model": model, "attack": attack}, study.pairs)
+            trial = Trial(bench, pairs / attack, {"model": model, "attack": attack}, study.pairs)
             rows += [*layer_study(trial), *ospa_study(trial)]
     write_rows(results, rows)
 

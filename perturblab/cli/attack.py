@@ -54,7 +54,7 @@ def attack(
 
 @app.command()
 def export_pairs(
-    pairs: Annotated[Path, Argument(help="A pair set, such as work/vision/pairs/mobilenetv2-bim_linf.")],
+    pairs: Annotated[Path, Argument(help="A pair set, such as work/vision/pairs/mobilenetv2/bim_linf.")],
     out: Annotated[Path, Option("--out", "-o", help="Gets clean/, adversarial/ and pairs.csv.")],
 ) -> None:
     """Write the pairs that stay adversarial in 8 bits as PNG files."""

@@ -6,6 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+from ruamel.yaml import YAML
 
 from flows import tracks
 from flows.graph import read_graph, with_upstream
@@ -113,3 +114,12 @@ def test_a_news_refresh_trains_only_when_there_is_no_model(pipeline, tmp_path):
 def test_imports_run_one_way(folder, forbidden):
     for path in (ROOT / folder).rglob("*.py"):
         assert not [name for name in imports(path.relative_to(ROOT)) if name.startswith(forbidden)], path
+
+
+def test_a_stage_declares_every_path_of_its_command():
+    """A cluster node gets only what is declared."""
+    for name, entry in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items():
+        stage = entry.get("do", entry)
+        declared = [one if isinstance(one, str) else next(iter(one)) for one in stage["deps"] + stage["outs"]]
+        for path in (Path(word) for word in stage["cmd"].split() if word.startswith("work/")):
+            assert any(path.is_relative_to(one) or Path(one).is_relative_to(path) for one in declared), (name, path)

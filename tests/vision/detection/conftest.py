@@ -105,7 +105,7 @@ def work(photo_folder, model, tmp_path_factory):
     source = ImageSettings(folder=photo_folder, tuning_share=0.25)
     clean = make_clean_set(list_images(source), source, model, folder / "clean")
     for method in ("fgsm_linf", "bim_linf"):
-        make_pair_set(model, clean, AttackSettings(method=method, strength="8/255"), 40, folder / f"net-{method}")
+        make_pair_set(model, clean, AttackSettings(method=method, strength="8/255"), 40, folder / method)
     return folder
 
 

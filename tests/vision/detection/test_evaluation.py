@@ -29,7 +29,7 @@ from perturblab.vision.models.load import load_classifier, model_spec
 
 @pytest.fixture(scope="module")
 def trial(bench, work):
-    return Trial(bench, work / "net-bim_linf", {"model": "net", "attack": "bim_linf"})
+    return Trial(bench, work / "bim_linf", {"model": "net", "attack": "bim_linf"})
 
 
 def own_photos(values):
@@ -108,7 +108,7 @@ def test_the_leaderboard(trial):
 
 def test_a_rate_with_too_few_photos_is_left_out(new_bench, work):
     bench = new_bench(detectors={"fusion": {"method": "fusion"}}, clean_images=0, tuning_images=5)
-    row = next(Trial(bench, work / "net-bim_linf", {}).leaderboard())
+    row = next(Trial(bench, work / "bim_linf", {}).leaderboard())
     assert "detected_5" in row.values and "detected_1" not in row.values
     assert "too few for 1% false alarms" in row.note
 
@@ -199,7 +199,7 @@ def test_the_stages_write_every_table(bench, model_file, work, tmp_path, monkeyp
     stage("calibrate", clean, shared)
     for attack in attacks:
         outputs = tmp_path / f"attack-{attack}.npz", tmp_path / f"{attack}.json"
-        stage("detect", attack, clean, work / f"net-{attack}", shared, *outputs)
+        stage("detect", attack, clean, work / attack, shared, *outputs)
     stage("compare", clean, tmp_path, tmp_path / "gallery.png", tmp_path / "compare.json")
     stage("study", clean, work, shared, tmp_path / "study.json")
     stage("adaptive", clean, shared, tmp_path / "adaptive.json")

@@ -28,7 +28,7 @@ def saved(guard, tmp_path):
 
 @pytest.fixture(scope="module")
 def adversarial(work):
-    return as_bytes(PairSet(work / "net-bim_linf").adversarial())
+    return as_bytes(PairSet(work / "bim_linf").adversarial())
 
 
 def flagged(verdicts):
