@@ -59,7 +59,11 @@ def publish_classifier(cache, name, photos):
     torch.optim.swa_utils.update_bn([inputs], network)
     logits = network.eval()(inputs)
     network.get_classifier().bias[0] += (logits[:, 1:].amax(1) - logits[:, 0]).max() + 0.01
-    save_file(network.state_dict(), hub_folder(cache, f"timm/{name}") / "model.safetensors")
+    if repository := network.pretrained_cfg.get("hf_hub_id"):
+        save_file(network.state_dict(), hub_folder(cache, repository) / "model.safetensors")
+    else:  # timm fetches Xception by its address, into torch's own cache
+        (folder := cache / "hub/checkpoints").mkdir(parents=True, exist_ok=True)
+        torch.save(network.state_dict(), folder / Path(network.pretrained_cfg["url"]).name)
 
 
 def write_imagenet(folder, photos):
@@ -129,7 +133,8 @@ def test_every_stage_runs(tmp_path, monkeypatch):
         params["labels"]["downloads"]["duee"] = {"url": f"{origin}/d.zip", "sha256": hashlib.sha256(duee).hexdigest()}
         write_json(workspace / "params.yaml", params)
         path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
-        offline = os.environ | {"PATH": path, "HF_HUB_CACHE": str(cache), "HF_HUB_OFFLINE": "1"}
+        caches = dict.fromkeys(("HF_HUB_CACHE", "TORCH_HOME"), str(cache))
+        offline = os.environ | caches | {"PATH": path, "HF_HUB_OFFLINE": "1"}
         subprocess.run([sys.executable, "-m", "dvc", "repro", "--keep-going"], cwd=workspace, env=offline, check=True)
 
     metrics = {track: json.loads((workspace / f"metrics/{track}.json").read_bytes()) for track in ("events", "vision")}
