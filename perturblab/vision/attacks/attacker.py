@@ -11,7 +11,6 @@ from art.attacks import EvasionAttack, evasion
 
 from perturblab.core.errors import InputError
 from perturblab.settings.vision import AttackSettings
-from perturblab.vision.attacks.batched import margins
 from perturblab.vision.attacks.carlini import BatchedCarliniL2, BatchedCarliniLinf
 from perturblab.vision.attacks.eight_bit import LEVEL, quantise
 from perturblab.vision.attacks.estimator import Estimator
@@ -19,6 +18,7 @@ from perturblab.vision.attacks.sparse_l1 import SparseL1Descent
 from perturblab.vision.data.clean_set import CleanSet
 from perturblab.vision.data.pair_set import NORMS, as_floats, perturbation_norms
 from perturblab.vision.models.classifier import Classifier
+from perturblab.vision.models.margin import margin
 
 MIN_MARGIN = 1e-3
 """A wrong class must lead by this many logits, so that the example also works in another batch or on another device."""
@@ -108,7 +108,7 @@ class Attacker:
 
     def classify(self, indices: np.ndarray, pixels: np.ndarray) -> Examples:
         logits = self._estimator.predict(pixels)
-        fooled = margins(torch.from_numpy(logits), torch.from_numpy(self.clean.labels[indices])) < -MIN_MARGIN
+        fooled = margin(torch.from_numpy(logits), torch.from_numpy(self.clean.labels[indices])) < -MIN_MARGIN
         sizes = perturbation_norms(pixels, as_floats(self.clean.images[indices]), self.norm)
         return Examples(pixels, logits.argmax(1), np.where(fooled.numpy(), sizes, np.inf))
 

@@ -68,9 +68,3 @@ class BatchedAttack(EvasionAttack):
             raise ValueError("the estimator needs clip_values")
         if not all(isinstance(value, int) and value > 0 for value in (self.max_iter, self.batch_size)):
             raise ValueError("max_iter and batch_size must be positive integers")
-
-
-def margins(logits: Tensor, labels: Tensor) -> Tensor:
-    """How far the label's logit is above the best other one. It is negative for a wrong answer."""
-    is_label = torch.arange(logits.shape[1], device=logits.device) == labels[:, None]
-    return (logits * is_label).sum(1) - logits.masked_fill(is_label, -torch.inf).amax(1)

@@ -12,7 +12,8 @@ import torch
 from art.estimators.classification import PyTorchClassifier
 from torch import Tensor
 
-from perturblab.vision.attacks.batched import BatchedAttack, margins
+from perturblab.vision.attacks.batched import BatchedAttack
+from perturblab.vision.models.margin import margin
 
 _OVERSHOOT = 0.03
 """Steps aim past the boundary by this share of the clean margin, since the true margin falls by less than predicted."""
@@ -52,27 +53,27 @@ class _BatchedCarlini(BatchedAttack):
         active = torch.arange(len(images), device=images.device)
         current = images
         for step in range(self.max_iter + 1):
-            margin, gradient = self._loss_and_gradient(current, labels[active])
+            lead, gradient = self._loss_and_gradient(current, labels[active])
             gradient *= torch.where(gradient > 0, current > low, current < high)  # values that can still move
             delta = current - images
             size = torch.linalg.vector_norm(delta, self._order, dim=1)
-            improved = (margin < -self.confidence) & (size < best_size[active])
+            improved = (lead < -self.confidence) & (size < best_size[active])
             best[active[improved]], best_size[active[improved]] = current[improved], size[improved]
             if not step:
-                depth = 2 * self.confidence + _OVERSHOOT * margin.abs()
+                depth = 2 * self.confidence + _OVERSHOOT * lead.abs()
 
             slope = torch.linalg.vector_norm(gradient, self._dual_order, dim=1)
-            at_boundary = margin > -3 * depth[active]
+            at_boundary = lead > -3 * depth[active]
             at_minimum = (size == 0) | (at_boundary & (-_dot(gradient, delta) >= self.alignment * slope * size))
             out_of_time = best_size[active].isfinite() & (step >= self.refine_iter)
             going = ~((improved & at_minimum) | out_of_time) & (slope > 0)
             if not going.all():
-                active, images, delta, margin, gradient = (t[going] for t in (active, images, delta, margin, gradient))
+                active, images, delta, lead, gradient = (t[going] for t in (active, images, delta, lead, gradient))
             if not len(active):
                 break
             # The pull towards a small δ fades out; after that, the aim goes deeper until the boundary is crossed.
             rate = max(0.0, 1 - (step / self.refine_iter) ** 2)
-            drop = margin + depth[active] * 1.3 ** min(max(0, step - self.refine_iter), 50)
+            drop = lead + depth[active] * 1.3 ** min(max(0, step - self.refine_iter), 50)
             current = (images + self._step(delta, gradient, drop, rate)).clamp_(low, high)
         return best
 
@@ -81,7 +82,7 @@ class _BatchedCarlini(BatchedAttack):
         """A step on the objective, at a share `rate` of the full step size, that lowers a linear margin by `drop`."""
 
     def _loss(self, logits: Tensor, labels: Tensor) -> Tensor:
-        return margins(logits, labels)
+        return margin(logits, labels)
 
     def _check_params(self) -> None:
         super()._check_params()

@@ -9,7 +9,8 @@ from torch.nn import functional as F
 
 from perturblab.settings.detect import EditName
 from perturblab.vision.cams.base import Cam
-from perturblab.vision.detectors.base import Batch, Detector, margin
+from perturblab.vision.detectors.base import Batch, Detector
+from perturblab.vision.models.margin import margin
 
 
 @dataclass(frozen=True)

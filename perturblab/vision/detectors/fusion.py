@@ -4,8 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from perturblab.vision.detectors.base import Batch, Detector, margin
+from perturblab.vision.detectors.base import Batch, Detector
 from perturblab.vision.detectors.colour_noise import faint_colour, noise_floor, unexplained_colour
+from perturblab.vision.models.margin import margin
 
 _LEAST_SPREAD = 0.02
 """Keeps a signal that clean images hardly vary in, such as colour on grey images, from magnifying rounding errors."""
