@@ -1,10 +1,15 @@
 """Dropout that is cheap on a CPU, where torch's draws one random number a value and takes a tenth of a step."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
 _LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    def forward(self, values: Tensor) -> Tensor:
+        return drop(values, self.p) if self.training else values
 
 
 def drop(values: Tensor, share: float) -> Tensor:

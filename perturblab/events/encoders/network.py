@@ -10,7 +10,7 @@ from torch.nn import functional
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from perturblab.events.encoders.attention import PlainAttention, RelativeAttention, RotaryAttention
-from perturblab.events.encoders.dropout import drop
+from perturblab.events.encoders.dropout import Dropout
 from perturblab.settings.events import Architecture
 
 # cuDNN's kernel is left out: it compiles anew for every length.
@@ -63,19 +63,20 @@ class Layer(nn.Module):
         self.activation = _ACTIVATIONS[config.hidden_act]
         self.narrow = Linear(config.intermediate_size, size)
         self.norm = nn.LayerNorm(size, config.layer_norm_eps)
+        self.dropout = Dropout(config.hidden_dropout_prob)
 
     def forward(self, hidden: Tensor, attend: PlainAttention) -> Tensor:
         qkv = self.qkv(hidden).unflatten(-1, (3, self.config.num_attention_heads, -1)).permute(2, 0, 3, 1, 4)
         attended = attend(qkv, self.config.attention_probs_dropout_prob if self.training else 0.0)
-        dropout = self.config.hidden_dropout_prob if self.training else 0.0
-        hidden = self.mix_norm(hidden + drop(self.mix(attended.transpose(1, 2).flatten(2)), dropout))
-        return self.norm(hidden + drop(self.narrow(self.activation(self.widen(hidden))), dropout))
+        hidden = self.mix_norm(hidden + self.dropout(self.mix(attended.transpose(1, 2).flatten(2))))
+        return self.norm(hidden + self.dropout(self.narrow(self.activation(self.widen(hidden)))))
 
 
 class Encoder(nn.Module):
     def __init__(self, config: EncoderConfig) -> None:
         super().__init__()
-        os.environ.update(_KERNEL_CACHES | os.environ)
+        for name, capacity in _KERNEL_CACHES.items():
+            os.environ.setdefault(name, capacity)
         self.config = config
         size = config.embedding_size or config.hidden_size
         self.words = nn.Parameter(torch.empty(config.vocab_size, size))
@@ -83,6 +84,7 @@ class Encoder(nn.Module):
         absolute = config.architecture == "bert"
         self.positions = nn.Parameter(torch.empty(config.max_position_embeddings, size)) if absolute else None
         self.norm = nn.LayerNorm(size, config.layer_norm_eps)
+        self.dropout = Dropout(config.hidden_dropout_prob)
         self.project = nn.Identity() if size == config.hidden_size else nn.Linear(size, config.hidden_size)
         self.layers = nn.ModuleList(Layer(config) for _ in range(config.num_hidden_layers))
 
@@ -106,7 +108,7 @@ class Encoder(nn.Module):
         hidden = embedded + self.segments[0]
         if self.positions is not None:
             hidden = hidden + self.positions[: mask.shape[1]]
-        hidden = self.project(drop(self.norm(hidden), self.config.hidden_dropout_prob if self.training else 0.0))
+        hidden = self.project(self.dropout(self.norm(hidden)))
         attend = self._attention(mask)
         with sdpa_kernel(_KERNELS):
             for layer in self.layers:

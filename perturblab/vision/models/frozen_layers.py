@@ -49,10 +49,10 @@ class FusedConv(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         if _HAS_ONEDNN and x.is_cpu and len(x):
-            if not torch.is_autocast_enabled("cpu"):
-                if x.dtype == torch.float32:
-                    return _OneDnnConv.apply(x, self)
-            elif not x.requires_grad:
+            autocast = torch.is_autocast_enabled("cpu")
+            if not autocast and x.dtype == torch.float32:
+                return _OneDnnConv.apply(x, self)
+            if autocast and not x.requires_grad:
                 return _convolve(x.to(torch.get_autocast_dtype("cpu")), self)
         y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
