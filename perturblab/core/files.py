@@ -45,7 +45,7 @@ def write_csv(path: Path, columns: Sequence[str], rows: Iterable[Mapping[str, An
     """Write a table; `bom` makes Excel read it as UTF-8."""
     with atomic_path(path) as draft, draft.open("w", encoding="utf-8-sig" if bom else "utf-8", newline="") as file:
         writer = csv.DictWriter(file, columns)
-        writer.writeheader()
+        writer.writerow({column: _inert(column) for column in columns})
         writer.writerows({column: _inert(cell) for column, cell in row.items()} for row in rows)
 
 

@@ -1,16 +1,14 @@
 """Read and validate the whole of params.yaml."""
 
 from collections.abc import Iterator
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, Field, ValidationError, model_validator
-from pydantic_core import ErrorDetails
 from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedMap
+from ruamel.yaml.comments import CommentedMap, CommentedSeq
 
-from perturblab.core.errors import InputError
+from perturblab.core.errors import InputError, explain, first_problem
 from perturblab.settings.base import Section
 from perturblab.settings.detect import DetectSettings
 from perturblab.settings.events import EventSettings
@@ -46,9 +44,9 @@ def load_settings(path: Path = PARAMS) -> Settings:
     try:
         return Settings.model_validate(parse_yaml(text, path, kind="safe"))
     except ValidationError as error:
-        # A misspelt key also leaves the right one missing; the misspelling is the cause.
-        first = min(error.errors(), key=lambda problem: problem["type"] != "extra_forbidden")
-        raise InputError(_describe(first), path, _line_of(parse_yaml(text, path), first["loc"])) from None
+        known = {name for section in _sections(Section) for name in section.model_fields}
+        line = _line_of(parse_yaml(text, path), first_problem(error)["loc"])
+        raise InputError(explain(error, known), path, line) from None
 
 
 def require_inputs(settings: Settings) -> None:
@@ -85,15 +83,6 @@ def parse_yaml(text: str, path: Path, kind: str = "rt") -> Any:
         raise InputError(f"invalid YAML: {getattr(error, 'problem', error)}", path, mark and mark.line + 1) from None
 
 
-def _describe(problem: ErrorDetails) -> str:
-    key = ".".join(map(str, problem["loc"]))
-    if problem["type"] != "extra_forbidden":
-        return f"{key or 'settings'}: {problem['msg'].removeprefix('Value error, ')}"
-    known = {name for section in _sections(Section) for name in section.model_fields} - {problem["loc"][-1]}
-    close = get_close_matches(str(problem["loc"][-1]), sorted(known), n=1, cutoff=0.75)
-    return f"unknown setting {key}" + (f"; did you mean {close[0]}?" if close else "")
-
-
 def _sections(base: type[Section]) -> Iterator[type[Section]]:
     for section in base.__subclasses__():
         yield section
@@ -105,6 +94,8 @@ def _line_of(node: Any, location: tuple[int | str, ...]) -> int | None:
     for key in location:
         if isinstance(node, CommentedMap) and key in (node.lc.data or ()):
             line, node = node.lc.key(key)[0] + 1, node[key]
+        elif isinstance(node, CommentedSeq) and isinstance(key, int) and key < len(node):
+            line, node = node.lc.item(key)[0] + 1, node[key]
     return line
 
 
