@@ -9,7 +9,7 @@ from datasketch import MinHash, MinHashLSH
 from benchmarks.measure import record, timed
 from benchmarks.news_mocks import made_up_article
 from perturblab.core.console import run_script
-from perturblab.news.duplicates import duplicate_groups
+from perturblab.core.duplicates import duplicate_groups
 from perturblab.settings.news import NewsSettings
 
 THRESHOLD = NewsSettings().duplicate_threshold

@@ -1,1 +1,1 @@
-"""News articles: crawling, article text, near-duplicates and the corpus."""
+"""News articles: crawling, article text and the corpus."""

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
+from perturblab.core.duplicates import duplicate_groups
 from perturblab.core.errors import InputError
 from perturblab.core.results import Basis, Row
 from perturblab.news.corpus_file import read_corpus_file
-from perturblab.news.duplicates import duplicate_groups
 from perturblab.news.snapshot import Document, Snapshot, read_snapshot
 
 

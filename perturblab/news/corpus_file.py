@@ -1,11 +1,11 @@
-"""A user's own articles, as JSON Lines or one array."""
+"""A user's own articles, as JSON, a table or plain text."""
 
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from perturblab.core.errors import InputError
-from perturblab.core.json_records import read_json_records
+from perturblab.core.text_records import read_text_records
 from perturblab.news.dates import normalise_date
 from perturblab.news.snapshot import Document, stable_id
 
@@ -13,7 +13,7 @@ from perturblab.news.snapshot import Document, stable_id
 def read_corpus_file(path: Path) -> Iterator[Document]:
     """Only `text` is required, and a record with a blank one is skipped. Without an `id`, the text gives one."""
     texts: dict[str, tuple[int, str]] = {}
-    for line, record in read_json_records(path):
+    for line, record in read_text_records(path):
         try:
             document = _document({key.strip().lower(): value for key, value in record.items()}, path.stem)
         except ValueError as error:

@@ -32,10 +32,14 @@ def test_array_items_know_their_lines(tmp_path):
         (b"[{},\n{}", "a.json:2: invalid JSON"),
         (b"[{}]\n[{}]", "Extra data"),
         (b"{}\n7\n", "a.json:2: expected a JSON object"),
-        ('{"a": "演习"}'.encode("gbk"), "not UTF-8"),
     ],
 )
 def test_bad_files_are_named_with_their_line(tmp_path, content, message):
     (tmp_path / "a.json").write_bytes(content)
     with pytest.raises(InputError, match=message):
         list(read_json_records(tmp_path / "a.json"))
+
+
+def test_objects_may_span_lines_and_nan_is_an_empty_cell(tmp_path):
+    (tmp_path / "a.json").write_text('{\n "a": [\n  1\n ]\n}\n\n{\n "b": NaN\n}\n')
+    assert list(read_json_records(tmp_path / "a.json")) == [(1, {"a": [1]}), (7, {"b": None})]

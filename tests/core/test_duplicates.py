@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from pytest import approx
 
 from benchmarks.near_duplicates import with_reprints
-from perturblab.news.duplicates import duplicate_groups, earlier_duplicates, similarity
+from perturblab.core.duplicates import duplicate_groups, earlier_duplicates, similarity
 
 TEXTS = st.lists(st.text("甲乙丙", max_size=12), max_size=15)
 
