@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from perturblab.core.dates import normalise_date
 from perturblab.core.errors import InputError
 from perturblab.core.text_records import read_text_records
-from perturblab.news.dates import normalise_date
 from perturblab.news.snapshot import Document, stable_id
 
 

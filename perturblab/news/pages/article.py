@@ -7,8 +7,8 @@ from pathlib import Path
 from lxml.cssselect import CSSSelector
 from lxml.html import HtmlElement
 
+from perturblab.core.dates import find_date
 from perturblab.core.errors import InputError
-from perturblab.news.dates import find_date
 from perturblab.news.pages import general
 from perturblab.news.pages.markup import NoArticle, lines, parse, strip_hidden, strip_unread
 from perturblab.settings.news import FetchSettings, Selectors

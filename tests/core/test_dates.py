@@ -1,6 +1,6 @@
 import pytest
 
-from perturblab.news.dates import find_date, normalise_date
+from perturblab.core.dates import find_date, normalise_date
 
 
 @pytest.mark.parametrize(
@@ -17,3 +17,14 @@ def test_what_is_not_a_full_date_is_kept(text):
 
 def test_an_impossible_date_is_not_found():
     assert find_date("编号2025-13-45") is None
+
+
+@pytest.mark.parametrize("text", ["24年3月17日", "3/17/24", "17-Mar-24", "1710633600000"])
+def test_short_years_and_timestamps_that_read_one_way(text):
+    assert normalise_date(text) == "2024-03-17"
+
+
+@pytest.mark.parametrize("text", ["24-03-17", "17.03.24", "24/3/17 10:30", "240317", "03/04/2024"])
+def test_a_date_that_reads_two_ways_is_refused(text):
+    with pytest.raises(ValueError, match="two ways"):
+        normalise_date(text)
