@@ -13,12 +13,20 @@ class Download(Section):
     sha256: Annotated[str, StringConstraints(pattern=r"^[0-9a-fA-F]{64}$", to_lower=True)]
 
 
+class ByDate(Section):
+    """The newest `test` records are the test split, and the `dev` before them (as many, by default) the dev split."""
+
+    test: PositiveInt
+    dev: PositiveInt | None = None
+
+
 class Dataset(Section):
     path: Path
     schema_file: OptionalPath = None
     description: str | None = None
     label_source: str | None = None
     max_train: PositiveInt | None = None
+    by_date: ByDate | None = None
 
 
 class Split(Section):

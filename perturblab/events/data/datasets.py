@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from perturblab.core.errors import InputError
-from perturblab.events.data.dealing import deal, sample
 from perturblab.events.data.formats import has_labels, read_labelled
 from perturblab.events.data.records import Record, Schema
 from perturblab.events.data.schema import infer_schema, read_schema
 from perturblab.events.data.spans import with_offsets, without_spaces
+from perturblab.events.data.splitting import Splits, sample, split_by_date, split_by_lot
 from perturblab.settings.labels import Dataset, Split
 
 logger = logging.getLogger(__name__)
@@ -23,8 +23,6 @@ _WORDS_IN_NAME = {
     "test": {"test"},
 }
 
-Splits = dict[str, list[Record]]
-
 
 @dataclass(frozen=True)
 class SplitDataset:
@@ -36,15 +34,19 @@ class SplitDataset:
 
 
 def split_dataset(dataset: Dataset, settings: Split, seed: int) -> SplitDataset:
-    """Keep a folder's official splits, or deal a single file out by `settings.shares`."""
+    """Keep a folder's official splits, or split a single file by `settings.shares`; `by_date` overrides both."""
     files = _find_files(dataset.path)
     own_schema = files.pop("schema", None)
     schema = read_schema(path) if (path := dataset.schema_file or own_schema) else None
     parts = {part: _read(path, schema, dataset.label_source) for part, path in files.items()}
 
-    if "whole" in parts:
+    if dataset.by_date:
+        test, dev = dataset.by_date.test, dataset.by_date.dev or dataset.by_date.test
+        method = f"tested on the newest {test}"
+        splits = split_by_date([record for part in parts.values() for record in part], dev, test, dataset.path)
+    elif "whole" in parts:
         method = "split " + ":".join(f"{share:g}" for share in settings.shares)
-        splits = deal(parts["whole"], dict(zip(SPLITS, settings.shares, strict=True)), seed)
+        splits = split_by_lot(parts["whole"], dict(zip(SPLITS, settings.shares, strict=True)), seed)
     else:
         method, splits = _official_splits(parts, settings.dev_slice, seed)
     if empty := [name for name in SPLITS if not splits[name]]:
@@ -67,7 +69,7 @@ def _official_splits(parts: Splits, dev_slice: float, seed: int) -> tuple[str, S
         train = _not_in(parts["train"], dev + parts["test"])
         return "official splits", {"train": train, "dev": dev, "test": parts["test"]}
     held_out = "test" if "test" in parts else "dev"
-    splits = deal(_not_in(parts["train"], parts[held_out]), {"train": 1 - dev_slice, "dev": dev_slice}, seed)
+    splits = split_by_lot(_not_in(parts["train"], parts[held_out]), {"train": 1 - dev_slice, "dev": dev_slice}, seed)
     return f"tested on the official {held_out}", splits | {"test": parts[held_out]}
 
 

@@ -2,7 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,9 +12,9 @@ from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigD
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_json_lines
 from perturblab.core.json_records import read_json_records
-from perturblab.events.data.records import Argument, Event, Record, Schema
+from perturblab.events.data.records import VERSION_FIELD, Argument, Event, Record, Schema
 from perturblab.events.data.schema import Label, check_events
-from perturblab.events.data.validation import FORMAT_VERSION, VERSION_FIELD, validated
+from perturblab.events.data.validation import validated
 
 # Converters commonly write -1 for "no offset".
 _Offset = Annotated[Annotated[int, Field(ge=-1)] | None, AfterValidator(lambda index: None if index == -1 else index)]
@@ -55,21 +56,25 @@ class _Record(_Fields):
     label_source: Label | None = None
 
 
-def read_records(path: Path, schema: Schema | None = None) -> Iterator[Record]:
-    """Stream a file of texts, labelled or not. Every offset is checked, and every label if there is a schema."""
-    for line, fields in _read_fields(path):
-        yield _checked_record(fields, schema, path, line)
+Source = str | PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any] | str]
+"""A file's path, one record, or any number of Records, plain dicts and bare texts."""
 
 
-def read_labelled(path: Path, schema: Schema | None = None) -> Iterator[Record]:
+def read_records(source: Source, schema: Schema | None = None) -> Iterator[Record]:
+    """Stream texts, labelled or not. Every offset is checked, and every label if there is a schema."""
+    for place, fields in _read_fields(source):
+        yield _checked_record(fields, schema, place)
+
+
+def read_labelled(source: Source, schema: Schema | None = None) -> Iterator[Record]:
     """As `read_records`, for gold data: ids are distinct, and a text without labels is no text without events."""
-    for line, fields in _labelled_fields(path):
-        yield _checked_record(fields, schema, path, line)
+    for place, fields in _labelled_fields(source):
+        yield _checked_record(fields, schema, place)
 
 
-def read_answers(path: Path) -> Iterator[Record]:
-    """Read a file for scoring, which needs ids and event lists but neither texts nor offsets."""
-    for _, fields in _labelled_fields(path):
+def read_answers(source: Source) -> Iterator[Record]:
+    """Read records for scoring, which needs ids and event lists but neither texts nor offsets."""
+    for _, fields in _labelled_fields(source):
         yield _record(fields)
 
 
@@ -78,9 +83,7 @@ def has_labels(path: Path) -> bool:
 
 
 def to_duee(record: Record) -> dict[str, Any]:
-    events = [_event_to_duee(event) for event in record.events]
-    fields = {"id": record.id, "text": record.text, "event_list": events, "label_source": record.label_source}
-    return _present(fields) | record.extra | {VERSION_FIELD: FORMAT_VERSION}
+    return record.to_dict()
 
 
 def write_records(path: Path, records: Iterable[Record]) -> None:
@@ -92,43 +95,68 @@ def text_id(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-def _read_fields(path: Path) -> Iterator[tuple[int, _Record]]:
-    for line, raw in read_json_records(path):
+_Place = tuple[Path | str, int | None]
+
+
+def _objects(source: Source) -> Iterator[tuple[_Place, Any]]:
+    if isinstance(source, str | PathLike):
+        yield from (((Path(source), line), raw) for line, raw in read_json_records(Path(source)))
+        return
+    for number, item in enumerate([source] if isinstance(source, Mapping) else source, 1):
+        place = f"record {number}", None
+        if isinstance(item, Record):
+            yield place, item.to_dict()
+        elif isinstance(item, str):
+            yield place, {"text": item}
+        elif isinstance(item, Mapping):
+            yield place, json.loads(json.dumps(dict(item), default=_plain), parse_constant=lambda _: None)
+        else:
+            raise InputError(f"expected a dict, a Record or a text, found {type(item).__name__}", *place)
+
+
+def _plain(value: Any) -> Any:
+    """NumPy's numbers and arrays, and dates, as a data frame's rows hold them."""
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
+
+def _read_fields(source: Source) -> Iterator[tuple[_Place, _Record]]:
+    for place, raw in _objects(source):
         try:
-            json.dumps(raw, ensure_ascii=False, allow_nan=False).encode()
+            json.dumps(raw, ensure_ascii=False, allow_nan=False, default=_plain).encode()
         except ValueError:
-            raise InputError("holds NaN, Infinity or half an emoji (a lone surrogate)", path, line) from None
-        fields = validated(_Record, raw, path, line)
+            raise InputError("holds NaN, Infinity or half an emoji (a lone surrogate)", *place) from None
+        fields = validated(_Record, raw, *place)
         if fields.id is None and fields.text is not None:
             fields.id = text_id(fields.text)
-        yield line, fields
+        yield place, fields
 
 
-def _labelled_fields(path: Path) -> Iterator[tuple[int, _Record]]:
-    lines: dict[str, int] = {}
-    for line, fields in _read_fields(path):
+def _labelled_fields(source: Source) -> Iterator[tuple[_Place, _Record]]:
+    places: dict[str, _Place] = {}
+    for place, fields in _read_fields(source):
         if fields.id is None:
-            raise InputError('the record has neither "id" nor "text"', path, line)
+            raise InputError('the record has neither "id" nor "text"', *place)
         if fields.event_list is None:
-            raise InputError('the record has no "event_list"; a text without events needs an empty one', path, line)
-        if fields.id in lines:
-            raise InputError(f"id {fields.id!r} already stands on line {lines[fields.id]}", path, line)
-        lines[fields.id] = line
-        yield line, fields
+            raise InputError('the record has no "event_list"; a text without events needs an empty one', *place)
+        if fields.id in places:
+            name, line = places[fields.id]
+            raise InputError(f"id {fields.id!r} already stands {f'on line {line}' if line else f'in {name}'}", *place)
+        places[fields.id] = place
+        yield place, fields
 
 
-def _checked_record(fields: _Record, schema: Schema | None, path: Path, line: int) -> Record:
+def _checked_record(fields: _Record, schema: Schema | None, place: _Place) -> Record:
     if fields.text is None:
-        raise InputError(f'the record has no "text"; its fields are {sorted(fields.model_extra or ())}', path, line)
+        raise InputError(f'the record has no "text"; its fields are {sorted(fields.model_extra or ())}', *place)
     for event in fields.event_list or ():
         spans = [("trigger", event.trigger, event.start, event.end)] if event.trigger else []
         spans += [(f"argument {one.role}", one.text, one.start, one.end) for one in event.arguments]
         for name, span, start, end in spans:
             if problem := _span_problem(fields.text, span, start, end):
-                raise InputError(f"{name} {span!r} of record {fields.id!r} {problem}", path, line)
+                raise InputError(f"{name} {span!r} of record {fields.id!r} {problem}", *place)
     record = _record(fields)
     if schema is not None:
-        check_events(record.events, schema, path, line)
+        check_events(record.events, schema, *place)
     return record
 
 
@@ -154,32 +182,3 @@ def _event(event: _Event) -> Event:
     arguments = tuple(Argument(a.role, a.text, a.start, a.alias or (), a.confidence) for a in event.arguments)
     start = event.start if event.trigger else None
     return Event(event.event_type, event.trigger or "", start, arguments, event.confidence)
-
-
-def _event_to_duee(event: Event) -> dict[str, Any]:
-    return _present(
-        {
-            "event_type": event.type,
-            "trigger": event.trigger,
-            "trigger_start_index": event.trigger_start,
-            "arguments": [_argument_to_duee(argument) for argument in event.arguments],
-            "class": event.type.partition("-")[0],
-            "confidence": event.confidence,
-        }
-    )
-
-
-def _argument_to_duee(argument: Argument) -> dict[str, Any]:
-    return _present(
-        {
-            "role": argument.role,
-            "argument": argument.text,
-            "argument_start_index": argument.start,
-            "alias": list(argument.aliases),
-            "confidence": argument.confidence,
-        }
-    )
-
-
-def _present(fields: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in fields.items() if value is not None}

@@ -1,35 +1,87 @@
-"""A text and its events. Offsets are Python string indices; None means that the source gave none."""
+"""A text and its events. Offsets are Python string indices; None means that the source gave none.
 
-from dataclasses import dataclass, field
-from typing import Any
+Each class has attributes, and is also a read-only dict in DuEE's layout, so `json.dumps` takes it as it is.
+"""
+
+from dataclasses import dataclass, field, fields
+from typing import Any, NoReturn
+
+FORMAT_VERSION = 1
+VERSION_FIELD = "perturblab_format"
 
 Schema = dict[str, tuple[str, ...]]
 """The roles of each event type."""
 
 
+@dataclass(frozen=True, slots=True, eq=False)
+class _AsDuee(dict[str, Any]):
+    def __post_init__(self) -> None:
+        dict.update(self, self.to_dict())
+
+    def to_dict(self) -> dict[str, Any]:
+        """A plain dict in DuEE's layout, which is the caller's to change."""
+        raise NotImplementedError
+
+    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+        return type(self), tuple(getattr(self, one.name) for one in fields(self))
+
+    def _refuse(self, *_: Any, **__: Any) -> NoReturn:
+        raise TypeError(f"a {type(self).__name__} is read-only; change its to_dict(), or use dataclasses.replace")
+
+    __setitem__ = __delitem__ = __ior__ = clear = pop = popitem = setdefault = update = _refuse
+
+
 @dataclass(frozen=True, slots=True)
-class Argument:
+class Argument(_AsDuee):
     role: str
     text: str
     start: int | None = None
     aliases: tuple[str, ...] = ()
     confidence: float | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        return _present(
+            role=self.role,
+            argument=self.text,
+            argument_start_index=self.start,
+            alias=list(self.aliases),
+            confidence=self.confidence,
+        )
+
 
 @dataclass(frozen=True, slots=True)
-class Event:
+class Event(_AsDuee):
     type: str
     trigger: str = ""
     trigger_start: int | None = None
     arguments: tuple[Argument, ...] = ()
     confidence: float | None = None
 
+    def to_dict(self) -> dict[str, Any]:
+        return _present(
+            event_type=self.type,
+            trigger=self.trigger,
+            trigger_start_index=self.trigger_start,
+            arguments=[argument.to_dict() for argument in self.arguments],
+            **{"class": self.type.partition("-")[0]},
+            confidence=self.confidence,
+        )
+
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class Record(_AsDuee):
     id: str
     text: str
     events: tuple[Event, ...] = ()
     label_source: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
     """The source's other fields, such as title, date and url, which are written back unchanged."""
+
+    def to_dict(self) -> dict[str, Any]:
+        events = [event.to_dict() for event in self.events]
+        own = _present(id=self.id, text=self.text, event_list=events, label_source=self.label_source)
+        return own | self.extra | own | {VERSION_FIELD: FORMAT_VERSION}  # its own fields come first, and win
+
+
+def _present(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value is not None}

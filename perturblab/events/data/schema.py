@@ -47,7 +47,9 @@ def infer_schema(records: Iterable[Record]) -> Schema:
     return {name: tuple(sorted(roles[name])) for name in sorted(roles)}
 
 
-def check_events(events: Iterable[Event], schema: Schema, path: Path | None = None, line: int | None = None) -> None:
+def check_events(
+    events: Iterable[Event], schema: Schema, path: Path | str | None = None, line: int | None = None
+) -> None:
     """Refuse a type or role that the schema lacks."""
     for event in events:
         if event.type not in schema:

@@ -6,14 +6,12 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from perturblab.core.errors import InputError
-
-FORMAT_VERSION = 1
-VERSION_FIELD = "perturblab_format"
+from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD
 
 M = TypeVar("M", bound=BaseModel)
 
 
-def validated(model: type[M], raw: dict[str, Any], path: Path, line: int) -> M:
+def validated(model: type[M], raw: dict[str, Any], path: Path | str, line: int | None) -> M:
     refuse_newer(raw, path, line)
     try:
         return model.model_validate(raw)
@@ -22,6 +20,6 @@ def validated(model: type[M], raw: dict[str, Any], path: Path, line: int) -> M:
         raise InputError(f"{'.'.join(map(str, first['loc'])) or 'record'}: {first['msg']}", path, line) from None
 
 
-def refuse_newer(raw: dict[str, Any], path: Path, line: int) -> None:
+def refuse_newer(raw: dict[str, Any], path: Path | str, line: int | None) -> None:
     if (version := raw.get(VERSION_FIELD)) not in (None, FORMAT_VERSION, str(FORMAT_VERSION)):
         raise InputError(f"written in format {version!r}, not {FORMAT_VERSION}; upgrade perturblab", path, line)

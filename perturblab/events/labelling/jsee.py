@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from perturblab.core.errors import InputError
-from perturblab.events.data.dealing import STRATA_FIELD, strata
 from perturblab.events.data.formats import text_id
 from perturblab.events.data.records import Event, Record
+from perturblab.events.data.splitting import STRATA_FIELD
 from perturblab.events.labelling.lookup import Labels
 from perturblab.events.labelling.rules import label_text
 
@@ -29,8 +29,8 @@ def assemble(
         if labelled := first or by_machine.find(article):
             labelled = by_people.find(article) or labelled
             labelled = replace(labelled, id=article.id, extra=labelled.extra | article.extra)
-            records.append(_with_strata(labelled, first.events if first else label_text(article.text), "corpus"))
-    records += [_with_strata(record, record.events, "added") for record in by_people.never_found()]
+            records.append(_with_strata(labelled, first.events if first else label_text(article.text)))
+    records += by_people.never_found()
 
     if unused := by_source.never_found():
         problem = (
@@ -42,8 +42,8 @@ def assemble(
     return list(_distinct_ids(records))
 
 
-def _with_strata(record: Record, events: Iterable[Event], pool: str) -> Record:
-    return replace(record, extra=record.extra | {STRATA_FIELD: strata((event.type for event in events), pool)})
+def _with_strata(record: Record, events: Iterable[Event]) -> Record:
+    return replace(record, extra=record.extra | {STRATA_FIELD: sorted({event.type for event in events})})
 
 
 def _distinct_ids(records: Iterable[Record]) -> Iterator[Record]:

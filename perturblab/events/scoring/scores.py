@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from perturblab.core.errors import InputError
+from perturblab.events.data.formats import Source, read_answers
 from perturblab.events.data.records import Record
 from perturblab.events.data.sources import caveat, describe_sources
 from perturblab.events.scoring import matching
@@ -20,13 +21,13 @@ EVENT_MATCHERS = {"trigger": matching.match_triggers, "event": matching.match_ev
 MEASURES = (*ARGUMENT_CREDITS, *EVENT_MATCHERS)
 
 
-def score(gold: Iterable[Record], predicted: Iterable[Record], *, resamples: int = 0, seed: int = 0) -> dict[str, Any]:
+def score(gold: Source, predicted: Source, *, resamples: int = 0, seed: int = 0) -> dict[str, Any]:
     """Score records matched by id; a gold record without a prediction is all misses.
 
     Each of MEASURES gets `precision`, `recall` and `f1`, and with `resamples` also `f1_low` and `f1_high`:
     the 95% percentile interval from resampling documents. `roles` holds the argument measures of each role.
     """
-    pairs = _pair_up(gold, predicted)
+    pairs = _pair_up(read_answers(gold), read_answers(predicted))
     tallies = np.zeros((len(pairs), len(MEASURES), 3))
     by_role: dict[str, NDArray[np.float64]] = defaultdict(lambda: np.zeros((len(ARGUMENT_CREDITS), 3)))
     for tally, (wanted, found) in zip(tallies, pairs, strict=True):
@@ -55,7 +56,7 @@ def score(gold: Iterable[Record], predicted: Iterable[Record], *, resamples: int
 
 def _pair_up(gold: Iterable[Record], predicted: Iterable[Record]) -> list[tuple[Record, Record | None]]:
     """Sorted by id, so that neither rounding nor resampling depends on the order of the files."""
-    wanted, found = _by_id(gold, "gold"), _by_id(predicted, "predicted")
+    wanted, found = ({record.id: record for record in records} for records in (gold, predicted))
     if not wanted:
         raise InputError("there are no gold records to score against")
     if strays := [key for key in found if key not in wanted]:
@@ -63,15 +64,6 @@ def _pair_up(gold: Iterable[Record], predicted: Iterable[Record]) -> list[tuple[
     if odd := [key for key, one in found.items() if one.text and wanted[key].text not in ("", one.text)]:
         logger.warning("%d predicted records differ in text from their gold record, such as %r", len(odd), odd[0])
     return [(wanted[key], found.get(key)) for key in sorted(wanted)]
-
-
-def _by_id(records: Iterable[Record], side: str) -> dict[str, Record]:
-    indexed: dict[str, Record] = {}
-    for record in records:
-        if record.id in indexed:
-            raise InputError(f"two {side} records have the id {record.id!r}")
-        indexed[record.id] = record
-    return indexed
 
 
 def _role_scores(tallies: NDArray[np.float64]) -> dict[str, Any]:

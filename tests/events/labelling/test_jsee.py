@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from perturblab.core.errors import InputError
-from perturblab.events.data.dealing import deal
 from perturblab.events.data.records import Event, Record
+from perturblab.events.data.splitting import split_by_lot
 from perturblab.events.labelling.jsee import assemble
 
 
@@ -41,17 +41,13 @@ def test_a_correction_survives_any_change_to_its_article():
     assert len({record.id for record in jsee}) == len(jsee) == 4
 
 
-@pytest.mark.parametrize("keep_machine_labels", [True, False])
-def test_corrections_and_new_articles_move_no_article_to_another_split(keep_machine_labels):
-    def sides(corpus, machine_type, corrections):
-        machine = labelled(corpus, "model", machine_type) if keep_machine_labels else []
-        splits = deal(assemble(corpus, machine, [], corrections), {"train": 8, "dev": 1, "test": 1}, 0)
+def test_neither_corrections_nor_a_new_prelabeller_move_an_article_to_another_split():
+    def sides(machine_type, corrections):
+        jsee = assemble(CORPUS, labelled(CORPUS, "model", machine_type), [], corrections)
+        splits = split_by_lot(jsee, {"train": 8, "dev": 1, "test": 1}, 0)
         return {record.id: side for side, records in splits.items() for record in records}
 
-    first_round = labelled([*CORPUS[15:40], article(98)], "human", "B")
-    second_round = labelled([*CORPUS[:10], article(99)], "human", "C")
-    before, after = sides(CORPUS[:40], "A", first_round), sides(CORPUS, "B", first_round + second_round)
-    assert before.items() < after.items()
+    assert sides("A", []) == sides("B", labelled(CORPUS[15:40], "human", "C"))
 
 
 def test_given_labels_for_another_corpus_are_an_error():

@@ -69,7 +69,7 @@ def test_records_are_matched_by_id():
     assert (scores["char"]["precision"], scores["char"]["recall"], scores["unanswered"]) == (1, 0.5, 1)
     with pytest.raises(InputError, match="no gold record has, such as 'b'"):
         score(gold[:1], gold)
-    with pytest.raises(InputError, match="two predicted records"):
+    with pytest.raises(InputError, match="record 3: id 'a' already stands in record 1"):
         score(gold, gold * 2)
 
 

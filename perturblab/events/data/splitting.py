@@ -1,0 +1,110 @@
+"""Split records by lot or by date, with near-duplicates on one side."""
+
+import hashlib
+import math
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from perturblab.core.errors import InputError
+from perturblab.events.data.records import Record
+from perturblab.events.data.spans import without_spaces
+from perturblab.news.duplicates import earlier_duplicates
+
+Splits = dict[str, list[Record]]
+
+STRATA_FIELD = "split_strata"
+"""A record's field that, where present, names the event types to balance it by, in place of its own."""
+
+# How far a held-out split may stray from its share before the lots are overruled, as a part of that share.
+_SLACK_OVERALL, _SLACK_BY_TYPE = 0.2, 0.4
+_DATE = re.compile(r"\s*(\d{4})(?:(\d\d)(\d\d)|\D+(\d\d?)\D+(\d\d?))(?!\d)(?:\D+(\d\d?):(\d\d))?")
+
+
+def split_by_lot(records: Sequence[Record], shares: Mapping[str, float], seed: int) -> Splits:
+    """Split into "train", "dev" and, if it has a share, "test", by a lot that only the text and the seed decide.
+
+    Test takes the lowest lots and dev the highest. Other records matter only where luck would leave a split too far
+    from its share: then those nearest the cut cross it. A near-duplicate follows the earlier text; one that resembles
+    texts of two splits would leak on either side, and is left out.
+    """
+    twins = list(earlier_duplicates([record.text for record in records]))
+    lots = {index: _lot(record, seed) for index, record in enumerate(records) if not twins[index]}
+    strata = {index: _stratum(records[index]) for index in lots}
+    total = sum(shares.values())
+    test = _lowest(lots, strata, shares.get("test", 0) / total, set())
+    dev = _lowest({index: 1 - lot for index, lot in lots.items()}, strata, shares["dev"] / total, test)
+
+    splits: Splits = {name: [] for name in shares}
+    sides: list[str | None] = []
+    for index, record in enumerate(records):
+        own = "test" if index in test else "dev" if index in dev else "train"
+        taken = {sides[twin] for twin in twins[index]} or {own}
+        sides.append(side := taken.pop() if len(taken) == 1 else None)
+        if side is not None:
+            splits[side].append(record)
+    return splits
+
+
+def split_by_date(records: Sequence[Record], dev: int, test: int, path: Path) -> Splits:
+    """The newest `test` records, the `dev` before them, and the rest. Records of one date keep their order.
+
+    A record with a near-duplicate in a later split is left out.
+    """
+    if len(records) <= dev + test:
+        raise InputError(f"by_date holds out {dev + test} records, and there are only {len(records)}", path)
+    newest_first = sorted(records, key=lambda record: _date(record, path))[::-1]
+    sides = ["test"] * test + ["dev"] * dev + ["train"] * (len(records) - dev - test)
+    splits: Splits = {"train": [], "dev": [], "test": []}
+    leaks: list[bool] = []
+    twins = earlier_duplicates([record.text for record in newest_first])
+    for record, side, newer in zip(newest_first, sides, twins, strict=True):
+        leaks.append(any(sides[twin] != side or leaks[twin] for twin in newer))
+        if not leaks[-1]:
+            splits[side].append(record)
+    return {side: part[::-1] for side, part in splits.items()}
+
+
+def sample(records: Sequence[Record], size: int | None, seed: int) -> list[Record]:
+    """A seeded sample in the records' own order; a smaller one is part of a larger one."""
+    drawn = sorted(range(len(records)), key=lambda index: _lot(records[index], seed, "sample"))
+    return [records[index] for index in sorted(drawn[:size])]
+
+
+def _lowest(lots: dict[int, float], strata: dict[int, str], share: float, taken: set[int]) -> set[int]:
+    """The records whose lot is below `share`, with as few more or fewer as balance demands; none of `taken`."""
+    members: dict[str, list[int]] = defaultdict(list)
+    for index in sorted(lots, key=lots.__getitem__):
+        members[strata[index]].append(index)
+    chosen: set[int] = set()
+    for stratum in members.values():
+        free = [index for index in stratum if index not in taken]
+        lucky = sum(lots[index] < share for index in free)
+        chosen.update(free[: _within(lucky, share * len(stratum), _SLACK_BY_TYPE)])
+    ranked = sorted(lots.keys() - taken, key=lambda index: (index not in chosen, lots[index]))
+    count = _within(len(chosen), share * len(lots), _SLACK_OVERALL)
+    return set(ranked[: max(count, 1) if share else 0])
+
+
+def _within(count: int, due: float, slack: float) -> int:
+    margin = max(slack * due, 0.999)  # rounding up and rounding down are both always right
+    return min(max(count, math.ceil(due - margin)), math.floor(due + margin))
+
+
+def _stratum(record: Record) -> str:
+    return str(record.extra.get(STRATA_FIELD, sorted({event.type for event in record.events})))
+
+
+def _lot(record: Record, seed: int, purpose: str = "split") -> float:
+    """Drawn from the text, since ids may be row numbers, which shift."""
+    digest = hashlib.sha256(f"{purpose} {seed} {without_spaces(record.text)}".encode()).digest()
+    return int.from_bytes(digest[:6]) / 2**48
+
+
+def _date(record: Record, path: Path) -> tuple[int, ...]:
+    date = record.extra.get("date")
+    if not (found := _DATE.match(str(date))):
+        problem = f"record {record.id!r} has {'no date' if date is None else f'the date {date!r}'}"
+        raise InputError(f'{problem}; by_date needs a "date" that begins with the year, such as 2020-10-31', path)
+    return tuple(int(part) for part in found.groups() if part)
