@@ -7,10 +7,10 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from perturblab.core.duplicates import earlier_duplicates
 from perturblab.core.errors import InputError
 from perturblab.events.data.records import Record
 from perturblab.events.data.spans import without_spaces
-from perturblab.news.duplicates import earlier_duplicates
 
 Splits = dict[str, list[Record]]
 
@@ -18,7 +18,7 @@ STRATA_FIELD = "split_strata"
 """A record's field that, where present, names the event types to balance it by, in place of its own."""
 
 # How far a held-out split may stray from its share before the lots are overruled, as a part of that share.
-_SLACK_OVERALL, _SLACK_BY_TYPE = 0.2, 0.4
+_SLACK_OVERALL, _SLACK_BY_TYPE = 0.3, 0.2
 _DATE = re.compile(r"\s*(\d{4})(?:(\d\d)(\d\d)|\D+(\d\d?)\D+(\d\d?))(?!\d)(?:\D+(\d\d?):(\d\d))?")
 
 
@@ -77,19 +77,19 @@ def _lowest(lots: dict[int, float], strata: dict[int, str], share: float, taken:
     members: dict[str, list[int]] = defaultdict(list)
     for index in sorted(lots, key=lots.__getitem__):
         members[strata[index]].append(index)
-    chosen: set[int] = set()
+    claims: dict[int, int] = {}  # 0: its type needs it; 1: its lot is low; 2: its lot is not; 3: its type has enough
     for stratum in members.values():
-        free = [index for index in stratum if index not in taken]
-        lucky = sum(lots[index] < share for index in free)
-        chosen.update(free[: _within(lucky, share * len(stratum), _SLACK_BY_TYPE)])
-    ranked = sorted(lots.keys() - taken, key=lambda index: (index not in chosen, lots[index]))
-    count = _within(len(chosen), share * len(lots), _SLACK_OVERALL)
-    return set(ranked[: max(count, 1) if share else 0])
+        fewest, most = _bounds(share * len(stratum), _SLACK_BY_TYPE)
+        for rank, index in enumerate(index for index in stratum if index not in taken):
+            claims[index] = 0 if rank < fewest else 3 if rank >= most else 1 if lots[index] < share else 2
+    fewest, most = _bounds(share * len(lots), _SLACK_OVERALL)
+    count = min(max(sum(claim <= 1 for claim in claims.values()), fewest, 1), most)
+    return set(sorted(claims, key=lambda index: (claims[index], lots[index]))[:count])
 
 
-def _within(count: int, due: float, slack: float) -> int:
+def _bounds(due: float, slack: float) -> tuple[int, int]:
     margin = max(slack * due, 0.999)  # rounding up and rounding down are both always right
-    return min(max(count, math.ceil(due - margin)), math.floor(due + margin))
+    return math.ceil(due - margin), math.floor(due + margin)
 
 
 def _stratum(record: Record) -> str:

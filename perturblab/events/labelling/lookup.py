@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
+from perturblab.core.duplicates import THRESHOLD, similarity
 from perturblab.events.data.records import Record
 from perturblab.events.data.spans import without_spaces
-from perturblab.news.duplicates import THRESHOLD, similarity
 
 
 class Labels:

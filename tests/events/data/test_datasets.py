@@ -49,13 +49,13 @@ def test_duee_layout_is_tested_on_its_dev_which_train_must_not_hold(tmp_path):
     (tmp_path / "duee_test2.json").write_text(json.dumps({"id": "1", "text": "无标注"}))
     write_schema(tmp_path / "duee_event_schema.json", {"演习": ("地点", "部队")})
     dataset = split(tmp_path)
-    assert (sizes(dataset), dataset.left_out) == ([95, 5, 5], 1)
+    assert (sizes(dataset), dataset.left_out) == ([94, 6, 5], 1)
     assert dataset.splits["test"] == dev
     assert dataset.schema == {"演习": ("地点", "部队")}
 
     capped = split(tmp_path, max_train=20)
-    assert (capped.splits["dev"], sizes(capped)) == (dataset.splits["dev"], [20, 5, 5])
-    assert "20 of 95 training documents" in capped.description
+    assert (capped.splits["dev"], sizes(capped)) == (dataset.splits["dev"], [20, 6, 5])
+    assert "20 of 94 training documents" in capped.description
 
 
 def test_a_split_by_date_is_one_setting(tmp_path):

@@ -35,18 +35,20 @@ def test_totals_and_every_type_are_split_about_8_1_1(count, seed):
     records = articles(count, seed)
     side = sides(records, seed)
     for name in ("dev", "test"):
-        assert abs(Counter(side.values())[name] - count / 10) <= count / 50
+        assert abs(Counter(side.values())[name] - count / 10) <= count * 0.03
         for events in {record.events for record in records}:
             group = [side[record.id] for record in records if record.events == events]
-            assert abs(group.count(name) - len(group) / 10) <= 1 + len(group) / 25
+            assert abs(group.count(name) - len(group) / 10) <= max(1, len(group) / 50)
 
 
 def test_removing_or_adding_an_article_moves_almost_no_other():
-    records = articles(100)
-    whole = sides(records)
-    moves = [moved(whole, sides(records[:index] + records[index + 1 :])) for index in range(100)]
+    moves = []
+    for count in range(95, 115):
+        records = articles(count, count)
+        whole = sides(records)
+        moves += [moved(whole, sides(records[:index] + records[index + 1 :])) for index in range(0, count, 25)]
     assert max(moves) <= 2
-    assert sum(moves) < 30
+    assert sum(moves) < len(moves) / 3
 
 
 def test_a_large_set_grows_without_moving_any_article():
