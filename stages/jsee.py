@@ -3,9 +3,9 @@
 from pathlib import Path
 
 from perturblab.core.console import run_script
+from perturblab.events.data.corrections import read_corrections
 from perturblab.events.data.formats import read_labelled, read_records, write_records
 from perturblab.events.data.schema import read_schema, write_schema
-from perturblab.events.labelling.corrections import read_corrections
 from perturblab.events.labelling.jsee import assemble
 from perturblab.settings.load import load_settings
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from perturblab.core.console import run_script
 from perturblab.core.files import write_json
 from perturblab.core.results import write_rows
-from perturblab.events.data.card import card, card_rows
+from perturblab.events.data.card import card, card_rows, warn_of_unlearnable
 from perturblab.events.data.datasets import split_dataset
 from perturblab.events.data.formats import write_records
 from perturblab.events.data.schema import write_schema
@@ -14,7 +14,11 @@ from perturblab.settings.load import load_settings
 
 def main(name: str, out: Path, results: Path) -> None:
     settings = load_settings()
-    dataset = split_dataset(settings.labels.datasets[name], settings.labels.split, settings.seed)
+    labels = settings.labels
+    labels.require_corrections_used()
+    corrections = labels.corrections if labels.takes_corrections(name) else None
+    dataset = split_dataset(labels.datasets[name], labels.split, settings.seed, corrections)
+    warn_of_unlearnable(dataset.splits["train"], labels.datasets[name].path)
     for split, records in dataset.splits.items():
         write_records(out / f"{split}.jsonl", records)
     write_schema(out / "schema.jsonl", dataset.schema)

@@ -17,20 +17,23 @@ SchemaFile = Annotated[Path | None, Option(help="Refuse event types and roles th
 @app.command()
 def check(file: Path, schema: SchemaFile = None) -> None:
     """Validate a DuEE, CMNEE/FNDEE or Label Studio file, and count what it holds."""
-    from perturblab.events.data.card import describe
-    from perturblab.events.labelling.files import read_any
+    from perturblab.events.data.card import describe, warn_of_unlearnable
+    from perturblab.events.data.datasets import read_any
+    from perturblab.events.data.schema import read_schema
 
-    print_json(describe(read_any(file, schema)))
+    records = read_any(file, read_schema(schema) if schema else None)
+    warn_of_unlearnable(records, file)
+    print_json(describe(records))
 
 
 @app.command()
 def convert(file: Path, schema: SchemaFile = None) -> None:
     """Print a CMNEE/FNDEE file or a Label Studio export as DuEE records."""
-    from perturblab.events.data.formats import to_duee
-    from perturblab.events.labelling.files import read_any
+    from perturblab.events.data.datasets import read_any
+    from perturblab.events.data.schema import read_schema
 
-    for record in read_any(file, schema):
-        print_json(to_duee(record))
+    for record in read_any(file, read_schema(schema) if schema else None):
+        print_json(record)
 
 
 @app.command()
@@ -44,7 +47,7 @@ def prelabel(
 ) -> None:
     """Label texts by rules or with a model, and print DuEE records, the least certain first."""
     from perturblab.events.data.formats import read_records, to_duee
-    from perturblab.events.labelling.label_studio.tasks import labelling_config, to_task
+    from perturblab.events.data.label_studio.tasks import labelling_config, to_task
     from perturblab.events.labelling.prelabel import Prelabeller, about_exercises, certainty
 
     if config and config.exists():

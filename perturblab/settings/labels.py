@@ -5,7 +5,10 @@ from typing import Annotated
 
 from pydantic import Field, HttpUrl, PositiveFloat, PositiveInt, StringConstraints
 
+from perturblab.core.errors import InputError
 from perturblab.settings.base import Name, OptionalPath, Section
+
+JSEE_FOLDER = Path("work/events/jsee")
 
 
 class Download(Section):
@@ -27,6 +30,8 @@ class Dataset(Section):
     label_source: str | None = None
     max_train: PositiveInt | None = None
     by_date: ByDate | None = None
+    corrected: bool | None = None
+    """Whether labels.corrections apply to it; by default, only to the data set named jsee."""
 
 
 class Split(Section):
@@ -41,5 +46,20 @@ class LabelSettings(Section):
     corrections: Path = Path("data/corrections")
     keep_machine_labels: bool = True
     downloads: dict[Name, Download] = Field(default_factory=dict)
-    datasets: dict[Name, Dataset] = Field(default_factory=lambda: {"jsee": Dataset(path=Path("work/events/jsee"))})
+    datasets: dict[Name, Dataset] = Field(default_factory=lambda: {"jsee": Dataset(path=JSEE_FOLDER)})
     split: Split = Field(default_factory=Split)
+
+    def takes_corrections(self, name: str) -> bool:
+        corrected = self.datasets[name].corrected
+        return name == "jsee" if corrected is None else corrected
+
+    def require_corrections_used(self) -> None:
+        """Refuse corrections that would reach no split."""
+        homes = (self.corrections.resolve(), JSEE_FOLDER.resolve())
+        files = (path for path in self.corrections.rglob("[!.]*") if path.suffix.lower() in (".json", ".jsonl"))
+        used = (
+            self.takes_corrections(name) or one.corrected is False or any(map(one.path.resolve().is_relative_to, homes))
+            for name, one in self.datasets.items()
+        )
+        if self.datasets and not any(used) and (file := next(files, None)):
+            raise InputError("reaches no data set; set `corrected: true` on one of labels.datasets", file)

@@ -4,6 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from perturblab.cli import app
+from perturblab.core.errors import InputError
 
 TEXT = "🚢3月2日，岚西亚海军在银鸥湾举行代号为“海燕-2025”的军事演习。"
 
@@ -46,3 +47,35 @@ def test_a_wrong_offset_is_one_message(cli, tmp_path):
     assert (result.returncode, result.stdout) == (1, "")
     assert result.stderr.startswith("error: bad.jsonl:2: trigger '演习'")
     assert result.stderr.count("\n") == 1
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "gb18030"])
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("plain.txt", f"{TEXT}\n"),
+        ("table.csv", f"Text;data\n{TEXT};2025\n"),
+        ("pretty.json", json.dumps({"text": TEXT}, indent=2, ensure_ascii=False)),
+        ("own_field.jsonl", json.dumps({"text": TEXT, "data": {"page": 3}}, ensure_ascii=False)),
+    ],
+)
+def test_texts_are_read_as_people_save_them(tmp_path, name, content, encoding):
+    (tmp_path / name).write_text(content, encoding=encoding, newline="\r\n")
+    assert json.loads(run("check", tmp_path / name))["documents"] == 1
+    for command in ("convert", "prelabel"):
+        record = json.loads(run(command, tmp_path / name))
+        assert (record["text"], "data" in record) == (TEXT, "data" in content)
+
+
+def test_check_counts_and_names_an_argument_that_is_a_category(tmp_path, caplog):
+    event = {"event_type": "演习", "arguments": [{"role": "阶段", "argument": "已结束"}]}
+    (tmp_path / "a.json").write_text(json.dumps([{"text": TEXT, "event_list": [event]}, {"text": "晴"}]))
+    counts = json.loads(run("check", tmp_path / "a.json"))
+    assert (counts["documents"], counts["events"], counts["not_in_text"]) == (2, 1, {"阶段": 1})
+    assert "can learn them, such as 阶段 '已结束'" in caplog.text
+
+
+def test_check_refuses_another_tools_labels(tmp_path):
+    (tmp_path / "a.json").write_text(json.dumps([{"text": "晴", "spans": []}, {"text": TEXT, "spans": [{"start": 1}]}]))
+    with pytest.raises(InputError, match=r"'spans' looks like .* DuEE and CMNEE/FNDEE .* Label Studio"):
+        run("check", tmp_path / "a.json")

@@ -1,16 +1,19 @@
 """The data card: what a set of labelled records holds."""
 
+import logging
 import statistics
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 from perturblab.core.results import Basis, Row
 from perturblab.events.data.datasets import SplitDataset
-from perturblab.events.data.records import Record
+from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Argument, Record
 from perturblab.events.data.sources import count_sources, describe_sources
-from perturblab.events.data.validation import FORMAT_VERSION, VERSION_FIELD
+
+logger = logging.getLogger(__name__)
 
 _LENGTH_LIMITS = (64, 128, 256, 512, 1024, 2048)
 _LENGTH_BINS = (*(f"up to {limit}" for limit in _LENGTH_LIMITS), f"over {_LENGTH_LIMITS[-1]}")
@@ -18,7 +21,15 @@ _LENGTH_BINS = (*(f"up to {limit}" for limit in _LENGTH_LIMITS), f"over {_LENGTH
 
 def describe(records: Sequence[Record]) -> dict[str, Any]:
     """The totals, then counts by type, role, length in characters and label source."""
-    return totals(records) | {name: count(records) for name, (_, count) in _BREAKDOWNS.items()}
+    breakdowns = {name: count(records) for name, (_, count) in _BREAKDOWNS.items()}
+    return totals(records) | breakdowns | {"not_in_text": dict(Counter(one.role for one in _not_in_text(records)))}
+
+
+def warn_of_unlearnable(records: Sequence[Record], path: Path) -> None:
+    if found := _not_in_text(records):
+        examples = ", ".join(f"{one.role} {one.text!r}" for one in {one.role: one for one in found}.values())
+        problem = "%s: %d arguments are not in their text, so no span head or tagger can learn them, such as %s"
+        logger.warning(problem, path, len(found), examples)
 
 
 def totals(records: Sequence[Record]) -> dict[str, float]:
@@ -60,6 +71,10 @@ def card_rows(name: str, dataset: SplitDataset) -> Iterator[Row]:
         for value in count(everything):
             by_split: dict[str, float] = {split: counts[split].get(value, 0) for split in splits}
             yield Row(f"dataset_{table}", {"dataset": name, column: value}, by_split, whole)
+
+
+def _not_in_text(records: Sequence[Record]) -> list[Argument]:
+    return [one for r in records for event in r.events for one in event.arguments if one.text not in r.text]
 
 
 def _count_types(records: Sequence[Record]) -> dict[str, int]:

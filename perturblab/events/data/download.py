@@ -4,7 +4,9 @@ import hashlib
 import shutil
 import tempfile
 import zipfile
-from pathlib import Path, PurePosixPath
+import zlib
+from contextlib import ExitStack
+from pathlib import Path, PureWindowsPath
 from typing import IO
 
 import requests
@@ -15,6 +17,7 @@ from perturblab.core.files import atomic_path
 from perturblab.settings.labels import Download
 
 MAX_MEGABYTES = 2048
+MAX_UNPACKED_MEGABYTES = 8192
 TIMEOUT_SECONDS = 30
 
 
@@ -24,13 +27,22 @@ def download_dataset(source: Download, folder: Path) -> list[Path]:
         checksum = _fetch(str(source.url), archive)
         if checksum != source.sha256:
             raise InputError(f"{source.url} has the SHA-256 {checksum}, not {source.sha256}; nothing was unpacked")
-        if not zipfile.is_zipfile(archive):
-            raise InputError(f"{source.url} is not a zip archive")
-        with zipfile.ZipFile(archive) as zipped:
-            members = _json_members(zipped, str(source.url))
-            for name, member in members.items():
-                with atomic_path(folder / name) as draft, draft.open("wb") as file, zipped.open(member) as packed:
-                    shutil.copyfileobj(packed, file)
+        try:
+            return _unpack(archive, str(source.url), folder)
+        except (zipfile.BadZipFile, zlib.error, RuntimeError) as error:  # the last for a password or a rare compression
+            raise InputError(f"{source.url} cannot be read as a zip archive: {error}") from None
+
+
+def _unpack(archive: IO[bytes], url: str, folder: Path) -> list[Path]:
+    """Members are copied by hand, so none can be a link or leave the folder, and none yields more than it declares."""
+    with zipfile.ZipFile(archive) as zipped, ExitStack() as all_or_none:
+        members = _json_members(zipped, url)
+        if sum(zipped.getinfo(member).file_size for member in members.values()) > MAX_UNPACKED_MEGABYTES * 2**20:
+            raise InputError(f"{url} unpacks to more than {MAX_UNPACKED_MEGABYTES} MB")
+        for name, member in members.items():
+            draft = all_or_none.enter_context(atomic_path(folder / name))
+            with draft.open("wb") as file, zipped.open(member) as packed:
+                shutil.copyfileobj(packed, file)
     return [folder / name for name in members]
 
 
@@ -54,8 +66,8 @@ def _fetch(url: str, archive: IO[bytes]) -> str:
 def _json_members(zipped: zipfile.ZipFile, url: str) -> dict[str, str]:
     members: dict[str, str] = {}
     for member in zipped.namelist():
-        name = PurePosixPath(member).name
-        if name.endswith((".json", ".jsonl")) and not name.startswith("."):
+        name = PureWindowsPath(member).name  # which knows both separators
+        if name.lower().endswith((".json", ".jsonl")) and not name.startswith("."):
             if name in members:
                 raise InputError(f"{url} holds two files named {name}")
             members[name] = member

@@ -1,20 +1,30 @@
-"""Read DuEE and CMNEE/FNDEE records, as JSON Lines or one array, and write DuEE records."""
+"""Read DuEE and CMNEE/FNDEE records and bare texts, from a file or from memory, and write DuEE records."""
 
 import hashlib
 import json
+import logging
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field
 
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_json_lines
-from perturblab.core.json_records import read_json_records
+from perturblab.core.text_records import read_text_records
 from perturblab.events.data.records import VERSION_FIELD, Argument, Event, Record, Schema
-from perturblab.events.data.schema import Label, check_events
-from perturblab.events.data.validation import validated
+from perturblab.events.data.schema import Label, check_events, validated
+
+logger = logging.getLogger(__name__)
+
+Source = str | PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any] | str]
+"""A file's path, one record, or any number of Records, plain dicts and bare texts."""
+
+_FORMATS_READ = 'labels are read from DuEE and CMNEE/FNDEE records ("event_list"), and from Label Studio exports'
+_LABEL_FIELD = re.compile("entit|relation|label|span|event|mention|annotation|trigger|argument$|ner_?tags|spo_", re.I)
+_LABEL_COLUMN = re.compile("labels?|entities|events?|event_type|spans|trigger|role", re.I)
 
 # Converters commonly write -1 for "no offset".
 _Offset = Annotated[Annotated[int, Field(ge=-1)] | None, AfterValidator(lambda index: None if index == -1 else index)]
@@ -40,7 +50,7 @@ class _Argument(_Fields):
 
 class _Event(_Fields):
     event_type: Label
-    trigger: str | None = _either("trigger", "trigger", "text")
+    text: str | None = _either("trigger", "trigger", "text")
     start: _Offset = _either("trigger_start_index", "trigger", "offset", 0)
     end: _Offset = _either("trigger_end_index", "trigger", "offset", 1)
     arguments: list[_Argument]
@@ -56,8 +66,12 @@ class _Record(_Fields):
     label_source: Label | None = None
 
 
-Source = str | PathLike[str] | Mapping[str, Any] | Iterable[Mapping[str, Any] | str]
-"""A file's path, one record, or any number of Records, plain dicts and bare texts."""
+class _Place(NamedTuple):
+    source: Path | str
+    line: int | None = None
+
+    def __str__(self) -> str:
+        return f"on line {self.line}" if self.line else f"in {self.source}"
 
 
 def read_records(source: Source, schema: Schema | None = None) -> Iterator[Record]:
@@ -79,7 +93,8 @@ def read_answers(source: Source) -> Iterator[Record]:
 
 
 def has_labels(path: Path) -> bool:
-    return any(raw.get("event_list") for _, raw in read_json_records(path))
+    """Whether the file holds an event, or what looks like labels in another tool's fields."""
+    return any(raw.get("event_list") or _foreign_labels(raw) for _, raw in read_text_records(path))
 
 
 def to_duee(record: Record) -> dict[str, Any]:
@@ -95,21 +110,20 @@ def text_id(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
-_Place = tuple[Path | str, int | None]
-
-
-def _objects(source: Source) -> Iterator[tuple[_Place, Any]]:
+def _objects(source: Source) -> Iterator[tuple[_Place, dict[str, Any]]]:
     if isinstance(source, str | PathLike):
-        yield from (((Path(source), line), raw) for line, raw in read_json_records(Path(source)))
+        path = Path(source)
+        yield from ((_Place(path, line), raw) for line, raw in read_text_records(path))
         return
+    if hasattr(source, "columns"):  # iterating over a data frame gives the names of its columns
+        raise InputError('a data frame must be given as its rows: frame.to_dict("records")')
     for number, item in enumerate([source] if isinstance(source, Mapping) else source, 1):
-        place = f"record {number}", None
-        if isinstance(item, Record):
-            yield place, item.to_dict()
-        elif isinstance(item, str):
+        place = _Place(f"record {number}")
+        if isinstance(item, str):
             yield place, {"text": item}
         elif isinstance(item, Mapping):
-            yield place, json.loads(json.dumps(dict(item), default=_plain), parse_constant=lambda _: None)
+            raw = item.to_dict() if isinstance(item, Record) else dict(item)
+            yield place, json.loads(json.dumps(raw, ensure_ascii=False, default=_plain), parse_constant=lambda _: None)
         else:
             raise InputError(f"expected a dict, a Record or a text, found {type(item).__name__}", *place)
 
@@ -122,54 +136,104 @@ def _plain(value: Any) -> Any:
 def _read_fields(source: Source) -> Iterator[tuple[_Place, _Record]]:
     for place, raw in _objects(source):
         try:
-            json.dumps(raw, ensure_ascii=False, allow_nan=False, default=_plain).encode()
+            json.dumps(raw, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
-            raise InputError("holds NaN, Infinity or half an emoji (a lone surrogate)", *place) from None
+            raise InputError("holds Infinity or half an emoji (a lone surrogate)", *place) from None
         fields = validated(_Record, raw, *place)
-        if fields.id is None and fields.text is not None:
-            fields.id = text_id(fields.text)
+        if "text" in raw:
+            fields.text = fields.text or ""  # null is an empty cell
+            fields.id = fields.id or text_id(fields.text)
+            for span in _spans(fields):
+                _trim(span, fields.text)
         yield place, fields
 
 
 def _labelled_fields(source: Source) -> Iterator[tuple[_Place, _Record]]:
-    places: dict[str, _Place] = {}
+    """DuEE-Fin leaves out the list of a text without events. Beside an empty list, a missing one means unlabelled."""
+    seen: dict[str, tuple[_Place, int]] = {}
+    unlisted: list[_Place] = []
+    has_events = has_empty_list = False
     for place, fields in _read_fields(source):
+        if fields.event_list is None:
+            if name := _foreign_labels(fields.model_extra or {}):
+                raise InputError(f"{name!r} looks like another tool's labels; {_FORMATS_READ}", *place)
+            unlisted.append(place)
+        has_events |= bool(fields.event_list)
+        has_empty_list |= fields.event_list == []
+        if unlisted and has_empty_list:
+            raise InputError('the record has no "event_list"; a text without events needs an empty one', *unlisted[0])
         if fields.id is None:
             raise InputError('the record has neither "id" nor "text"', *place)
-        if fields.event_list is None:
-            raise InputError('the record has no "event_list"; a text without events needs an empty one', *place)
-        if fields.id in places:
-            name, line = places[fields.id]
-            raise InputError(f"id {fields.id!r} already stands {f'on line {line}' if line else f'in {name}'}", *place)
-        places[fields.id] = place
-        yield place, fields
+        labels = hash(_record(fields).events)
+        if fields.id not in seen:
+            seen[fields.id] = place, labels
+            yield place, fields
+        elif fields.id != text_id(fields.text or ""):
+            raise InputError(f"id {fields.id!r} already stands {seen[fields.id][0]}", *place)
+        elif labels != seen[fields.id][1]:
+            raise InputError(f"the same text stands {seen[fields.id][0]}, with other labels", *place)
+    if unlisted and not has_events:
+        raise InputError(f'the record has no "event_list"; {_FORMATS_READ}', *unlisted[0])
+    if unlisted:
+        problem = '%s: %d records have no "event_list", and count as texts without events; the first is %s'
+        logger.warning(problem, unlisted[0].source, len(unlisted), unlisted[0])
+
+
+def _foreign_labels(raw: dict[str, Any]) -> str | None:
+    for name, value in raw.items():
+        if value and (_LABEL_FIELD.search(name) if isinstance(value, list | dict) else _LABEL_COLUMN.fullmatch(name)):
+            return name
+    return None
+
+
+def _spans(fields: _Record) -> Iterator[_Event | _Argument]:
+    for event in fields.event_list or ():
+        yield from [event, *event.arguments] if event.text else event.arguments
+
+
+def _trim(span: _Event | _Argument, text: str) -> None:
+    """Mend a span whose words and offsets differ only in the white space at their ends, as some of CMNEE's do."""
+    if not (span.text and (bare := span.text.strip())) or _at_offsets(span, text) == span.text:
+        return
+    if span.start is None:
+        span.text = span.text if span.text in text else bare
+        return
+    found = _at_offsets(span, text) or ""
+    if span.end is None and text.startswith(bare, span.start):
+        span.text = bare
+    elif found.strip() == bare:
+        span.text, span.start, span.end = bare, span.start + found.index(bare), None
+
+
+def _at_offsets(span: _Event | _Argument, text: str) -> str | None:
+    if span.start is None:
+        return None
+    return text[span.start : span.start + len(span.text or "") if span.end is None else span.end]
 
 
 def _checked_record(fields: _Record, schema: Schema | None, place: _Place) -> Record:
     if fields.text is None:
         raise InputError(f'the record has no "text"; its fields are {sorted(fields.model_extra or ())}', *place)
-    for event in fields.event_list or ():
-        spans = [("trigger", event.trigger, event.start, event.end)] if event.trigger else []
-        spans += [(f"argument {one.role}", one.text, one.start, one.end) for one in event.arguments]
-        for name, span, start, end in spans:
-            if problem := _span_problem(fields.text, span, start, end):
-                raise InputError(f"{name} {span!r} of record {fields.id!r} {problem}", *place)
+    for span in _spans(fields):
+        if problem := _span_problem(span, fields.text):
+            name = f"argument {span.role}" if isinstance(span, _Argument) else "trigger"
+            raise InputError(f"{name} {span.text!r} of record {fields.id!r} {problem}", *place)
     record = _record(fields)
     if schema is not None:
         check_events(record.events, schema, *place)
     return record
 
 
-def _span_problem(text: str, span: str, start: int | None, end: int | None) -> str | None:
-    if not span:
+def _span_problem(span: _Event | _Argument, text: str) -> str | None:
+    if not span.text:
         return "is empty"
-    if start is None:
-        return None if span in text else "is not in the text"
-    found = text[start : start + len(span) if end is None else end]
-    if found == span:
+    found = _at_offsets(span, text)
+    if found is None:  # an argument may be a category, which is not in the text
+        return None if span.text in text or isinstance(span, _Argument) else "is not in the text"
+    if found == span.text:
         return None
-    hint = f"it stands at {text.find(span)}" if span in text else "it is not in the text"
-    return f"misses its text: offset {start} holds {found[:80]!r}; {hint}"
+    hint = f"it stands at {text.find(span.text)}" if span.text in text else "it is not in the text"
+    return f"misses its text: offset {span.start} holds {found[:80]!r}; {hint}"
 
 
 def _record(fields: _Record) -> Record:
@@ -180,5 +244,4 @@ def _record(fields: _Record) -> Record:
 
 def _event(event: _Event) -> Event:
     arguments = tuple(Argument(a.role, a.text, a.start, a.alias or (), a.confidence) for a in event.arguments)
-    start = event.start if event.trigger else None
-    return Event(event.event_type, event.trigger or "", start, arguments, event.confidence)
+    return Event(event.event_type, event.text or "", event.start if event.text else None, arguments, event.confidence)

@@ -3,7 +3,8 @@
 Each class has attributes, and is also a read-only dict in DuEE's layout, so `json.dumps` takes it as it is.
 """
 
-from dataclasses import dataclass, field, fields
+import re
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NoReturn
 
 FORMAT_VERSION = 1
@@ -81,6 +82,31 @@ class Record(_AsDuee):
         events = [event.to_dict() for event in self.events]
         own = _present(id=self.id, text=self.text, event_list=events, label_source=self.label_source)
         return own | self.extra | own | {VERSION_FIELD: FORMAT_VERSION}  # its own fields come first, and win
+
+
+def without_spaces(text: str) -> str:
+    """Two texts are the same if this is: copies of Chinese text differ freely in their white space."""
+    return "".join(text.split())
+
+
+def with_offsets(record: Record) -> Record:
+    """Put a trigger without an offset at its first mention, and an argument at the mention nearest its trigger.
+
+    An argument that is not in the text, such as a category, stays without one.
+    """
+
+    def located(span: str, start: int | None, near: int | None = None) -> int | None:
+        if start is not None or not span:
+            return start
+        mentions = (match.start() for match in re.finditer(re.escape(span), record.text))
+        return min(mentions, key=lambda mention: abs(mention - (near or 0)), default=None)
+
+    events = []
+    for event in record.events:
+        trigger = located(event.trigger, event.trigger_start)
+        arguments = tuple(replace(one, start=located(one.text, one.start, trigger)) for one in event.arguments)
+        events.append(replace(event, trigger_start=trigger, arguments=arguments))
+    return replace(record, events=tuple(events))
 
 
 def _present(**values: Any) -> dict[str, Any]:

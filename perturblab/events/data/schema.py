@@ -1,16 +1,18 @@
-"""Schema files in DuEE's layout: one object per event type, with its roles."""
+"""Schema files in DuEE's layout, one object per event type, and the checks of what users' files hold."""
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, StringConstraints
+from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
 
-from perturblab.core.errors import InputError
+from perturblab.core.errors import InputError, explain
 from perturblab.core.files import write_json_lines
 from perturblab.core.json_records import read_json_records
-from perturblab.events.data.records import Event, Record, Schema
-from perturblab.events.data.validation import validated
+from perturblab.core.versions import check_version
+from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Event, Record, Schema
+
+M = TypeVar("M", bound=BaseModel)
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 """The name of an event type or a role."""
@@ -58,3 +60,12 @@ def check_events(
             if argument.role not in schema[event.type]:
                 known = ", ".join(schema[event.type])
                 raise InputError(f"{event.type!r} has no role {argument.role!r}; its roles are {known}", path, line)
+
+
+def validated(model: type[M], raw: dict[str, Any], path: Path | str, line: int | None) -> M:
+    """One object of a user's file, or one message with file and line."""
+    check_version(raw.get(VERSION_FIELD) or FORMAT_VERSION, FORMAT_VERSION, path, line)
+    try:
+        return model.model_validate(raw)
+    except ValidationError as error:
+        raise InputError(explain(error), path, line) from None

@@ -2,24 +2,23 @@
 
 import hashlib
 import math
-import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
+from perturblab.core.dates import find_date, normalise_date
 from perturblab.core.duplicates import earlier_duplicates
 from perturblab.core.errors import InputError
-from perturblab.events.data.records import Record
-from perturblab.events.data.spans import without_spaces
+from perturblab.events.data.records import Event, Record, without_spaces
 
 Splits = dict[str, list[Record]]
 
-STRATA_FIELD = "split_strata"
+_STRATA_FIELD = "split_strata"
 """A record's field that, where present, names the event types to balance it by, in place of its own."""
 
 # How far a held-out split may stray from its share before the lots are overruled, as a part of that share.
 _SLACK_OVERALL, _SLACK_BY_TYPE = 0.3, 0.2
-_DATE = re.compile(r"\s*(\d{4})(?:(\d\d)(\d\d)|\D+(\d\d?)\D+(\d\d?))(?!\d)(?:\D+(\d\d?):(\d\d))?")
 
 
 def split_by_lot(records: Sequence[Record], shares: Mapping[str, float], seed: int) -> Splits:
@@ -72,6 +71,11 @@ def sample(records: Sequence[Record], size: int | None, seed: int) -> list[Recor
     return [records[index] for index in sorted(drawn[:size])]
 
 
+def balanced_by(record: Record, events: Iterable[Event]) -> Record:
+    """Fix the event types that a record is balanced by, unless they are fixed, so that new labels move nothing."""
+    return replace(record, extra={_STRATA_FIELD: sorted({event.type for event in events})} | record.extra)
+
+
 def _lowest(lots: dict[int, float], strata: dict[int, str], share: float, taken: set[int]) -> set[int]:
     """The records whose lot is below `share`, with as few more or fewer as balance demands; none of `taken`."""
     members: dict[str, list[int]] = defaultdict(list)
@@ -93,7 +97,7 @@ def _bounds(due: float, slack: float) -> tuple[int, int]:
 
 
 def _stratum(record: Record) -> str:
-    return str(record.extra.get(STRATA_FIELD, sorted({event.type for event in record.events})))
+    return str(record.extra.get(_STRATA_FIELD, sorted({event.type for event in record.events})))
 
 
 def _lot(record: Record, seed: int, purpose: str = "split") -> float:
@@ -102,9 +106,12 @@ def _lot(record: Record, seed: int, purpose: str = "split") -> float:
     return int.from_bytes(digest[:6]) / 2**48
 
 
-def _date(record: Record, path: Path) -> tuple[int, ...]:
-    date = record.extra.get("date")
-    if not (found := _DATE.match(str(date))):
-        problem = f"record {record.id!r} has {'no date' if date is None else f'the date {date!r}'}"
-        raise InputError(f'{problem}; by_date needs a "date" that begins with the year, such as 2020-10-31', path)
-    return tuple(int(part) for part in found.groups() if part)
+def _date(record: Record, path: Path) -> str:
+    written = record.extra.get("date")
+    try:
+        if date := find_date(normalise_date(str(written))):
+            return date
+    except ValueError as error:
+        raise InputError(f"record {record.id!r}: {error}", path) from None
+    problem = "no date" if written is None else f"the date {written!r}"
+    raise InputError(f'record {record.id!r} has {problem}; by_date needs a "date" such as 2020-10-31', path)

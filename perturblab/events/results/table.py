@@ -32,4 +32,4 @@ def _flat(event: dict[str, Any], columns: dict[str, str]) -> dict[str, Any]:
     for argument in event["arguments"]:
         cells.setdefault(columns[argument["role"]], []).append(argument["argument"])
     roles = {column: "；".join(dict.fromkeys(texts)) for column, texts in cells.items()}
-    return {name: event[name] for name in _COLUMNS} | roles
+    return {name: event.get(name) for name in _COLUMNS} | roles

@@ -6,11 +6,12 @@ import pytest
 
 from perturblab.core.errors import InputError
 from perturblab.events.data.card import card, card_rows
-from perturblab.events.data.datasets import split_dataset
+from perturblab.events.data.datasets import SPLITS, split_dataset
 from perturblab.events.data.formats import write_records
 from perturblab.events.data.records import Argument, Event, Record
 from perturblab.events.data.schema import write_schema
 from perturblab.settings.labels import Dataset, Split
+from tests.events.exports import export
 
 
 def records(name, count):
@@ -80,7 +81,7 @@ def test_three_official_splits_are_kept(tmp_path):
         ([], "expected one labelled"),
         (["dev.json", "test.json"], "expected one labelled"),
         (["a.json", "b.jsonl"], "cannot choose between a.json and b.jsonl"),
-        (["train.json", "more.json"], "expected one labelled"),
+        (["train.json", "dev.json", "more.json"], "cannot choose between more.json and train.json"),
         (["a.json"], "too few distinct texts"),
     ],
 )
@@ -89,6 +90,31 @@ def test_unusable_folders(tmp_path, files, message):
         write_records(tmp_path / name, records(name, 2))
     with pytest.raises(InputError, match=message):
         split(tmp_path)
+
+
+def test_rounds_of_exports_are_a_data_set_as_they_are(tmp_path):
+    texts, test = records("a", 30), records("test", 4)
+    export(tmp_path / "project-1-at-2025-01-01.json", texts[:20], day=1)
+    export(tmp_path / "project-2-at-2025-01-02.json", [replace(texts[0], events=()), *texts[15:]], day=2)
+    found = {record.id: record for part in split(tmp_path).splits.values() for record in part}
+    assert found == {record.id: record for record in texts} | {"a0": replace(texts[0], events=())}
+    export(tmp_path / "test.json", test)
+    assert (split(tmp_path).splits["test"], sum(sizes(split(tmp_path)))) == (test, 34)
+
+
+def test_corrections_replace_labels_in_their_split_and_new_texts_join_train(tmp_path):
+    data, folder = tmp_path / "data", tmp_path / "corrections"
+    parts = {name: [replace(one, label_source="model") for one in records(name, 3)] for name in SPLITS}
+    for name, part in parts.items():
+        write_records(data / f"{name}.json", part)
+    folder.mkdir()
+    export(
+        folder / "1.json", [replace(parts["test"][1], id="other", events=()), replace(records("new", 1)[0], id="dev0")]
+    )
+    splits = split_dataset(Dataset(path=data), Split(), 0, folder).splits
+    by_people = {name: [one.id[:5] for one in part if one.label_source == "human"] for name, part in splits.items()}
+    assert by_people == {"train": ["dev0-"], "dev": [], "test": ["test1"]}
+    assert [len(record.events) for record in splits["test"]] == [1, 0, 1]
 
 
 def test_the_users_schema_is_enforced(tmp_path):

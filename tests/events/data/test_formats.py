@@ -4,9 +4,8 @@ import pytest
 
 from perturblab.core.errors import InputError
 from perturblab.events.data.formats import read_answers, read_labelled, read_records, to_duee, write_records
-from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.data.records import Argument, Event, Record, with_offsets
 from perturblab.events.data.schema import read_schema
-from perturblab.events.data.spans import with_offsets
 
 TEXT = "🚢岚西亚海军在银鸥湾演习"
 RECORD = Record("7", TEXT, (Event("演习", "演习", 10, (Argument("地点", "银鸥湾", 7),)),))
@@ -58,7 +57,7 @@ def test_writing_and_reading_keeps_everything(tmp_path):
         (duee(event={"trigger_start_index": 99}), "trigger '演习'.*offset 99"),
         (duee(argument={"argument_start_index": -5}), "greater than or equal"),
         (cmnee(offset=(7, 9)), "holds '银鸥'"),
-        (duee(argument={"argument": "北岭", "argument_start_index": -1}), "is not in the text"),
+        (duee(event={"trigger": "巡逻", "trigger_start_index": -1}), "is not in the text"),
         (duee(argument={"argument": ""}), "is empty"),
         (duee(argument={"role": "部队"}), "no role '部队'"),
         (duee(event={"event_type": "巡逻"}), "'巡逻' is not in the schema"),
@@ -66,13 +65,53 @@ def test_writing_and_reading_keeps_everything(tmp_path):
         (duee({"id": "first"}), "already stands on line 1"),
         (duee({"perturblab_format": 2}), "upgrade perturblab"),
         (duee({"title": "\ud83d"}), "surrogate"),
-        ({"id": "7", "text": TEXT}, 'no "event_list"'),
+        ({"text": TEXT, "label": [[7, 10, "地点"]]}, "'label' looks like another tool's labels; .* DuEE"),
         ({"id": "7", "content": TEXT, "event_list": []}, 'no "text".*content'),
     ],
 )
 def test_a_bad_record_is_named_with_file_and_line(save, raw, message):
     with pytest.raises(InputError, match=f"标注 1.jsonl:2: .*{message}"):
         list(read_labelled(save(duee({"id": "first"}), raw), {"演习": ("地点",)}))
+
+
+@pytest.mark.parametrize(
+    "argument",
+    [
+        {"text": " 银鸥湾", "offset": [7, 10]},
+        {"text": "银鸥湾\u3000", "offset": [7, 10]},
+        {"argument": " 银鸥湾", "argument_start_index": 7},
+        {"argument": " 银鸥湾"},
+    ],
+)
+def test_stray_white_space_around_a_span_is_dropped(argument):
+    (record,) = read_labelled(duee(event={"arguments": [{"role": "地点"} | argument]}))
+    assert with_offsets(record) == RECORD
+
+
+def test_offsets_that_take_in_a_space_are_narrowed():
+    arguments = [{"role": "place", "text": "Oslo", "offset": [8, 13]}]
+    (record,) = read_labelled({"text": "drill in Oslo", "event_list": [{"event_type": "A", "arguments": arguments}]})
+    assert record.events[0].arguments == (Argument("place", "Oslo", 9),)
+
+
+def test_a_category_is_kept_without_an_offset():
+    (record,) = read_labelled(duee(argument={"argument": "已结束", "argument_start_index": -1}))
+    assert with_offsets(record).events[0].arguments == (Argument("地点", "已结束"),)
+
+
+def test_a_missing_list_means_no_events_only_where_no_list_is_empty(save):
+    assert [len(record.events) for record in read_labelled(save({"text": "晴"}, duee()))] == [0, 1]
+    with pytest.raises(InputError, match=':1: the record has no "event_list"; a text without events needs'):
+        list(read_labelled(save({"text": "晴"}, duee(), {"text": "雨", "event_list": []})))
+    with pytest.raises(InputError, match=':1: the record has no "event_list"; labels are read from DuEE'):
+        list(read_labelled(save({"text": "晴"}, {"text": "雨"})))
+
+
+def test_a_repeated_text_without_an_id_counts_once_unless_its_labels_differ(save):
+    record = duee({"id": None})
+    assert len(list(read_labelled(save(record, record)))) == 1
+    with pytest.raises(InputError, match=":2: the same text stands on line 1, with other labels"):
+        list(read_labelled(save(record, record | {"event_list": []})))
 
 
 def test_reading_streams(save):

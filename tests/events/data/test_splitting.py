@@ -76,7 +76,7 @@ def test_by_date_holds_out_the_newest_and_drops_their_older_copies():
     splits = split_by_date(random.Random(0).sample(records, 12), 2, 3, Path("news"))
     assert splits == {"train": records[1:7], "dev": records[7:9], "test": records[9:]}
     for date in (None, "01/02/2024", "2024-11"):
-        with pytest.raises(InputError, match=r"news: record 'odd' has .* begins with the year"):
+        with pytest.raises(InputError, match=r"news: record 'odd'.*(two ways|by_date needs)"):
             split_by_date([*records, Record("odd", "文", extra={"date": date})], 2, 3, Path("news"))
 
 

@@ -4,7 +4,8 @@ from dataclasses import replace
 import pytest
 
 from perturblab.core.errors import InputError
-from perturblab.events.data.records import Event, Record
+from perturblab.events.data.formats import read_records
+from perturblab.events.data.records import Argument, Event, Record
 from perturblab.events.data.splitting import split_by_lot
 from perturblab.events.labelling.jsee import assemble
 
@@ -53,3 +54,21 @@ def test_neither_corrections_nor_a_new_prelabeller_move_an_article_to_another_sp
 def test_given_labels_for_another_corpus_are_an_error():
     with pytest.raises(InputError, match="match no article"):
         assemble(CORPUS, [], labelled([article(99)], "model"), [])
+
+
+@pytest.mark.parametrize("text", [CORPUS[0].text, "岚西亚海军今天在银鸥湾举行演习"])
+def test_a_corrected_article_without_an_id_stands_once_after_an_edit(text):
+    edited = text[:7] + "了" + text[7:]
+    corpus = [*read_records([edited]), *CORPUS[1:5]]
+    old, new = (labelled(read_records([version]), "human", name) for version, name in [(text, "B"), (edited, "C")])
+    for corrections, expected in [(old, (text, "B")), (old + new, (edited, "C"))]:
+        first, *others = assemble(corpus, labelled(corpus, "rules"), [], corrections)
+        assert (first.text, first.events[0].type) == expected
+        assert [record.label_source for record in others] == ["rules"] * 4
+
+
+def test_a_correction_keeps_the_aliases_that_label_studio_drops():
+    def with_unit(*aliases):
+        return [replace(CORPUS[0], events=(Event("A", arguments=(Argument("部队", CORPUS[0].text[:4], 0, aliases),)),))]
+
+    assert assemble(CORPUS, [], with_unit("海军"), with_unit())[0].events == with_unit("海军")[0].events

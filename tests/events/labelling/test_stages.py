@@ -4,14 +4,18 @@ import json
 from dataclasses import replace
 from pathlib import Path
 
+import pytest
+
+from perturblab.core.errors import InputError
 from perturblab.core.results import read_rows
 from perturblab.events.data.formats import read_records, write_records
 from stages import jsee, prelabel, split
+from tests.events.exports import export
 
 DATA = Path(__file__).parents[3] / "data"
 
 
-def test_a_round_of_correction(tmp_path, monkeypatch, export):
+def test_a_round_of_correction(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     corpus, corrections, work = Path("corpus.jsonl"), Path("data/corrections"), Path("work/events")
     corrections.mkdir(parents=True)
@@ -37,3 +41,29 @@ def test_a_round_of_correction(tmp_path, monkeypatch, export):
     assert [record.id for record in corrected_test] == test_ids
     assert card["labels"] == "human"
     assert sum(row.values["documents"] for row in read_rows(Path("rows.json")) if row.table == "datasets") == len(tasks)
+
+    write_records(corpus, read_records(article.text + "（完）" for article in articles))  # no ids, new texts
+    tasks_left, _, card = reproduce()
+    assert len(tasks_left) == len(tasks) - len(test_ids)
+    assert sum(split["documents"] for split in card["splits"].values()) == len(tasks)
+
+
+def test_corrections_reach_a_jsee_that_is_not_built_here_or_stop_the_split(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data/corrections").mkdir(parents=True)
+    articles = list(read_records(DATA / "demo/articles.jsonl"))
+    write_records(Path("data/raw/jsee/labelled.json"), articles[:40])
+    export(Path("data/corrections/round1.json"), articles[38:43])
+
+    def count_corrected(name, **options):
+        Path("params.yaml").write_text(
+            json.dumps({"labels": {"datasets": {name: {"path": "data/raw/jsee"} | options}}})
+        )
+        split.main(name, Path("out"), Path("rows.json"))
+        splits = json.loads(Path("out/card.json").read_bytes())["splits"].values()
+        return sum(one["documents"] for one in splits), sum(one["label_sources"].get("human", 0) for one in splits)
+
+    assert count_corrected("jsee") == count_corrected("mine", corrected=True) == (43, 5)
+    assert count_corrected("mine", corrected=False) == (40, 0)
+    with pytest.raises(InputError, match=r"round1\.json: reaches no data set"):
+        count_corrected("mine")

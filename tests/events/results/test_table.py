@@ -23,3 +23,10 @@ def test_each_event_is_a_row(tmp_path):
         ("岚国；卡国", "", "2025-01-06", "'=1+1"),
         ("", "岚", "2025-01-06", "'=1+1"),
     ]
+
+
+def test_a_role_that_looks_like_a_formula_stays_text(tmp_path):
+    record = Record("a", "@岚国", (Event("演习", arguments=(Argument("=2+2", "@岚国", 0),)),))
+    write_table([record], {"演习": ("=2+2",)}, tmp_path / "t.jsonl", tmp_path / "t.csv")
+    (row,) = csv.DictReader((tmp_path / "t.csv").read_text("utf-8-sig").splitlines())
+    assert row["'=2+2"] == "'@岚国"

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _NAMES = """
 中国 美国 俄罗斯 日本 韩国 朝鲜 蒙古国 蒙古 印度 巴基斯坦 孟加拉国 斯里兰卡 尼泊尔 不丹 马尔代夫 阿富汗 越南 老挝
@@ -28,7 +28,7 @@ _RUN = re.compile(
 )
 
 
-def find_countries(sentence: Sentence) -> Iterator[Span]:
+def find_countries(sentence: Sentence) -> Iterator[Candidate]:
     text = sentence.text
     full = list(_FULL.finditer(text))
     for match in full:

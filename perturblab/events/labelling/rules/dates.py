@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _YEAR = r"(?:(?<!\d)\d{4} ?年|[今去明前]年)"
 _MONTH = r"(?:(?<!\d)(?:\d{1,2}|十[一二]?|[一二三四五六七八九]) ?月份?|[本上下这]个?月)"
@@ -26,7 +26,7 @@ _UNTIL = re.compile("(?:持续|进行|延续)[到至]$|截至$")
 _STARTS = re.compile("开始|开幕|启动|举行|展开|拉开|打响|开训|^起")
 
 
-def find_starts(sentence: Sentence) -> Iterator[Span]:
+def find_starts(sentence: Sentence) -> Iterator[Candidate]:
     for match in _DATES.finditer(sentence.text):
         if match["last"]:
             yield sentence.span(*match.span("first"), 1.0)
@@ -35,7 +35,7 @@ def find_starts(sentence: Sentence) -> Iterator[Span]:
             yield sentence.span(*match.span(), fit - 0.1 * match[0].endswith("年"))
 
 
-def find_ends(sentence: Sentence) -> Iterator[Span]:
+def find_ends(sentence: Sentence) -> Iterator[Candidate]:
     for match in _DATES.finditer(sentence.text):
         if match["last"]:
             yield sentence.span(*match.span("last"), 1.0)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perturblab.events.labelling.rules.countries import COUNTRY
 from perturblab.events.labelling.rules.phrases import NUMBER, phrase_start
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _HEAD = re.compile(
     "(?:航空母舰|航母|舰艇|舰船|舰载机|舰炮|舰(?![队长员上空机载])(?<![反岸]舰)|艇(?![员长])|(?<![造飞])船(?![员长厂坞舶只])|[锋击]舟|"
@@ -31,7 +31,7 @@ _BROAD = {"舰艇", "舰船", "军舰", "飞机", "水面舰艇"}
 _GENERIC = {"系统", "导弹", "舰", "艇", "船", "雷达", "号", "武器系统", "作战系统", "该舰", "旗舰", "阅舰"}
 
 
-def find_equipment(sentence: Sentence) -> Iterator[Span]:
+def find_equipment(sentence: Sentence) -> Iterator[Candidate]:
     text = sentence.text
     for head in _HEAD.finditer(text):
         start, end = phrase_start(sentence, head.start()), head.end()

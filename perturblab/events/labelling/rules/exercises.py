@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from perturblab.events.labelling.rules.mentions import find_mentions
 from perturblab.events.labelling.rules.names import find_names
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _SPECIFIC = 0.5  # the fit from which a mention is evidence of a specific exercise
 _SURE_NAME = 0.8  # the fit from which a new name starts a new exercise
@@ -16,8 +16,8 @@ _TAKES_PART = re.compile("参演|参训|假想敌|课目|科目|参加")
 
 @dataclass
 class Exercise:
-    trigger: Span
-    name: Span | None = None
+    trigger: Candidate
+    name: Candidate | None = None
     relevance: dict[Sentence, float] = field(default_factory=dict)
     """1 for a sentence that surely speaks of this exercise, fading with the distance from one."""
 
@@ -36,7 +36,7 @@ def find_exercises(sentences: list[Sentence]) -> list[Exercise]:
             continue
         name = max((span for span in find_names(sentence) if span.text), key=lambda span: span.fit, default=None)
         if name and name.fit >= _SURE_NAME:
-            trigger = Span(trigger.start, trigger.text, max(trigger.fit, name.fit))
+            trigger = Candidate(trigger.start, trigger.text, max(trigger.fit, name.fit))
             if _stem(name) not in by_name and current and current.name and current.name.fit >= _SURE_NAME:
                 current = None
             current = by_name.get(_stem(name), current)
@@ -52,7 +52,7 @@ def find_exercises(sentences: list[Sentence]) -> list[Exercise]:
     return exercises
 
 
-def _stem(name: Span) -> str:
+def _stem(name: Candidate) -> str:
     """海上联合-2026 and 海上联合 are one exercise."""
     return re.sub(r"[\W\d]", "", name.text).casefold()
 

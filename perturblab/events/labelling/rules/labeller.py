@@ -11,7 +11,7 @@ from perturblab.events.labelling.rules.equipment import find_equipment
 from perturblab.events.labelling.rules.exercises import Exercise, find_exercises
 from perturblab.events.labelling.rules.places import find_places
 from perturblab.events.labelling.rules.purposes import find_purposes
-from perturblab.events.labelling.rules.sentences import Sentence, Span, split_sentences
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence, split_sentences
 from perturblab.events.labelling.rules.units import find_units
 
 JOINT, NATIONAL = "军事-多国联合军演", "军事-军事演习"
@@ -27,7 +27,7 @@ class Role:
     """`find` proposes spans; at most `limit` are kept, each with a confidence of at least `threshold`."""
 
     name: str
-    find: Callable[[Sentence], Iterable[Span]]
+    find: Callable[[Sentence], Iterable[Candidate]]
     threshold: float
     limit: int
 
@@ -66,7 +66,7 @@ def _event(exercise: Exercise) -> Event:
     return Event(event_type, trigger.text, trigger.start, tuple(arguments), round(trigger.fit, 2))
 
 
-def _candidates(role: Role, exercise: Exercise) -> Iterator[Span]:
+def _candidates(role: Role, exercise: Exercise) -> Iterator[Candidate]:
     for sentence, relevance in exercise.relevance.items():
         if relevance >= role.threshold:
             for span in role.find(sentence):
@@ -74,9 +74,9 @@ def _candidates(role: Role, exercise: Exercise) -> Iterator[Span]:
                     yield replace(span, fit=span.fit * relevance)
 
 
-def _choose(candidates: list[Span], limit: int) -> list[Span]:
+def _choose(candidates: list[Candidate], limit: int) -> list[Candidate]:
     """The surest candidates, one mention of each thing: the fullest."""
-    chosen: list[Span] = []
+    chosen: list[Candidate] = []
     for span in sorted(candidates, key=lambda span: -span.fit):
         if not any(_abbreviates(span.text, other.text) for other in chosen):
             others = [other for other in chosen if not _abbreviates(other.text, span.text)]
@@ -93,6 +93,6 @@ def _abbreviates(short: str, full: str) -> bool:
     return all(character in remaining for character in short)
 
 
-def _is_joint(exercise: Exercise, countries: list[Span]) -> bool:
+def _is_joint(exercise: Exercise, countries: list[Candidate]) -> bool:
     core = [sentence.text for sentence, relevance in exercise.relevance.items() if relevance >= 0.9]
     return len(_choose(countries, 2)) == 2 or any(_MANY_COUNTRIES.search(text) for text in core)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perturblab.events.labelling.rules.dates import DATE
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 HOLD = "举行|举办|进行|开展|展开|组织|实施|启动|开始|参加"
 
@@ -30,7 +30,7 @@ def mentions_exercise(text: str) -> bool:
     return bool(_ANY_MENTION.search(text))
 
 
-def find_mentions(sentence: Sentence) -> Iterator[Span]:
+def find_mentions(sentence: Sentence) -> Iterator[Candidate]:
     dated = bool(re.search(DATE, sentence.text))
     for match in _TRIGGER.finditer(sentence.text):
         before, after = sentence.clause_before(match.start()), sentence.clause_after(match.end())

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from perturblab.events.labelling.rules.countries import COUNTRY
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 # Words that describe an exercise, and so stand between its name and the trigger.
 _KIND = (
@@ -35,7 +35,7 @@ _ORDINARY = re.compile(
 )
 
 
-def find_names(sentence: Sentence) -> Iterator[Span]:
+def find_names(sentence: Sentence) -> Iterator[Candidate]:
     text = sentence.text
     for match in _QUOTED.finditer(text):
         # Before 训练 and 演练, quotation marks more often hold a slogan or a figure of speech.

@@ -7,7 +7,7 @@ from perturblab.events.labelling.rules.countries import COUNTRY
 from perturblab.events.labelling.rules.dates import DATE
 from perturblab.events.labelling.rules.mentions import HOLD
 from perturblab.events.labelling.rules.phrases import phrase_start
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _HEAD = (
     "海空域|[海水空地]域|地区|海峡|半岛|群岛|海岸|沿海|沿岸|外海|近海|公海|基地|靶场|[训演][练习训]场|试验场|发射场|训练中心|"
@@ -29,7 +29,7 @@ _VAGUE = re.compile(
 )
 
 
-def find_places(sentence: Sentence) -> Iterator[Span]:
+def find_places(sentence: Sentence) -> Iterator[Candidate]:
     text = sentence.text
     for venue in _VENUE.finditer(text):
         place = venue["place"]

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _AIM = "提高|提升|加强|增强|检验|验证|测试|评估|确保|保障|保持|应对|增进|促进|深化|强化|锤炼|展示|演示|维护|改善|完善"
 _CUES = [
@@ -18,7 +18,7 @@ _CLAUSE = re.compile(
 )
 
 
-def find_purposes(sentence: Sentence) -> Iterator[Span]:
+def find_purposes(sentence: Sentence) -> Iterator[Candidate]:
     for cue, fit in _CUES:
         for match in cue.finditer(sentence.text):
             if clause := _CLAUSE.match(sentence.text, match.end()):

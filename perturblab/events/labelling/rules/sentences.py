@@ -15,7 +15,7 @@ _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 @dataclass(frozen=True)
-class Span:
+class Candidate:
     """A piece of the whole text, and how well its form and its neighbours fit the role (0..1)."""
 
     start: int
@@ -50,10 +50,10 @@ class Sentence:
             start += len(text)
         return words
 
-    def span(self, start: int, end: int, fit: float) -> Span:
+    def span(self, start: int, end: int, fit: float) -> Candidate:
         """Trimmed of whitespace; a blank span fits no role."""
         text = self.text[start:end].lstrip()
-        return Span(self.start + end - len(text), text.rstrip(), fit if text else 0.0)
+        return Candidate(self.start + end - len(text), text.rstrip(), fit if text else 0.0)
 
     def clause_before(self, position: int) -> str:
         return re.split("[，；：,;]", self.text[max(0, position - 60) : position])[-1]

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from perturblab.events.labelling.rules.countries import COUNTRY
 from perturblab.events.labelling.rules.phrases import phrase_start
-from perturblab.events.labelling.rules.sentences import Sentence, Span
+from perturblab.events.labelling.rules.sentences import Candidate, Sentence
 
 _HEAD = (
     "海军陆战队|陆战队|[海陆空]军(?![事械演])|火箭军|空天军|国防军|解放军|人民军|集团军|[美俄英法日韩印台菲澳以]军(?![事演方舰])|自卫队|警卫队|"
@@ -24,7 +24,7 @@ _NOT_A_PARTICIPANT = re.compile(
 )
 
 
-def find_units(sentence: Sentence) -> Iterator[Span]:
+def find_units(sentence: Sentence) -> Iterator[Candidate]:
     text = sentence.text
     for head in _UNIT.finditer(text):
         start = phrase_start(sentence, head.start())

@@ -7,9 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from perturblab.core.errors import InputError
+from perturblab.events.data.label_studio.annotations import read_export
+from perturblab.events.data.label_studio.tasks import labelling_config, to_task
 from perturblab.events.data.records import Argument, Event, Record
-from perturblab.events.labelling.label_studio.annotations import read_export
-from perturblab.events.labelling.label_studio.tasks import labelling_config, to_task
+from tests.events.exports import export
 
 REAL_EXPORT = Path(__file__).with_name("label_studio_export.json")
 """From Label Studio 1.23.2, in whose editor a script added three places and a relation, and skipped a task."""
@@ -48,7 +49,7 @@ def labelled_records(draw):
 
 
 @given(labelled_records())
-def test_round_trip(tmp_path_factory, export, record):
+def test_round_trip(tmp_path_factory, record):
     def unordered(events):
         return sorted(repr((e.type, e.trigger, e.trigger_start, sorted(map(repr, e.arguments)))) for e in events)
 
@@ -78,7 +79,7 @@ def reversed_relations(results):
     [(ONE_EVENT, move_spans(2)), (ONE_EVENT, without_relations), (TWO_EVENTS, reversed_relations)],
     ids=["utf-16 offsets", "one event needs no relations", "relations in either direction"],
 )
-def test_other_ways_to_say_the_same(tmp_path, export, record, edit):
+def test_other_ways_to_say_the_same(tmp_path, record, edit):
     assert records_in(export(tmp_path / "export.json", [record], edit=edit)) == [record]
 
 
@@ -92,7 +93,7 @@ def test_other_ways_to_say_the_same(tmp_path, export, record, edit):
         (lambda results: results, "task 2: event type '巡逻' is not in the schema"),
     ],
 )
-def test_tasks_to_mend_are_named(tmp_path, export, edit, message):
+def test_tasks_to_mend_are_named(tmp_path, edit, message):
     with pytest.raises(InputError, match=message):
         records_in(export(tmp_path / "export.json", [ONE_EVENT, TWO_EVENTS], edit=edit), {"演习": ("地点",)})
 

@@ -10,13 +10,21 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
 from perturblab.core.errors import InputError
 from perturblab.core.json_records import read_json_records
+from perturblab.core.text_records import read_text_records
+from perturblab.core.versions import check_version
 from perturblab.events.data.formats import text_id
-from perturblab.events.data.records import Argument, Event, Record, Schema
-from perturblab.events.data.schema import check_events
+from perturblab.events.data.label_studio.tasks import NO_TRIGGER, ROLE, TRIGGER
+from perturblab.events.data.records import (
+    FORMAT_VERSION,
+    VERSION_FIELD,
+    Argument,
+    Event,
+    Record,
+    Schema,
+    without_spaces,
+)
+from perturblab.events.data.schema import check_events, validated
 from perturblab.events.data.sources import HUMAN
-from perturblab.events.data.spans import without_spaces
-from perturblab.events.data.validation import refuse_newer, validated
-from perturblab.events.labelling.label_studio.tasks import NO_TRIGGER, ROLE, TRIGGER
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
 _PROBLEMS_LISTED = 20
@@ -50,6 +58,7 @@ class _Result(BaseModel):
 class _Annotation(BaseModel):
     result: list[_Result]
     was_cancelled: bool = False
+    ground_truth: bool = False
     created_at: AwareDatetime = UNDATED
     updated_at: AwareDatetime = UNDATED
 
@@ -68,27 +77,28 @@ class _Task(BaseModel):
     annotations: list[_Annotation] = []
 
 
-class _Span(NamedTuple):
+class _Region(NamedTuple):
     start: int
     text: str
     label: str
-    region: str | None
+    id: str | None
 
 
 def is_export(path: Path) -> bool:
     """Whether the file comes from Label Studio, in any of its JSON forms."""
-    _, first = next(read_json_records(path), (0, {}))
-    return "event_list" not in first and not first.keys().isdisjoint({"data", "annotation_id"})
+    _, first = next(read_text_records(path), (0, {}))
+    is_task = isinstance(first.get("data"), dict) and "text" not in first
+    return "event_list" not in first and (is_task or "annotation_id" in first)
 
 
 def read_export(path: Path, schema: Schema | None = None) -> list[Correction]:
-    """The newest annotation of each task. Skipped tasks, drafts and predictions are nobody's verdict."""
+    """Each task's ground truth, or else its newest annotation. Skipped tasks, drafts and predictions do not count."""
     corrections, problems = [], []
     for line, raw in read_json_records(path):
         if "data" not in raw:
             raise InputError("not Label Studio's full export; export as JSON, not JSON-MIN", path, line)
         task = validated(_Task, raw, path, line)
-        refuse_newer(raw["data"], path, line)
+        check_version(raw["data"].get(VERSION_FIELD) or FORMAT_VERSION, FORMAT_VERSION, path, line)
         if submitted := [annotation for annotation in task.annotations if not annotation.was_cancelled]:
             try:
                 corrections.append(_correction(task.data, submitted, schema))
@@ -105,7 +115,7 @@ def read_export(path: Path, schema: Schema | None = None) -> list[Correction]:
 
 
 def _correction(data: _Data, annotations: list[_Annotation], schema: Schema | None) -> Correction:
-    newest = max(reversed(annotations), key=lambda annotation: annotation.updated_at)
+    newest = max(reversed(annotations), key=lambda annotation: (annotation.ground_truth, annotation.updated_at))
     events = _events(newest.result, data.text)
     if schema is not None:
         check_events(events, schema)
@@ -116,11 +126,11 @@ def _correction(data: _Data, annotations: list[_Annotation], schema: Schema | No
 def _events(results: list[_Result], text: str) -> tuple[Event, ...]:
     if strays := {result.from_name for result in results if result.value} - {TRIGGER, ROLE, NO_TRIGGER}:
         raise InputError(f"unknown tag {strays.pop()!r}; use the labelling config that prelabel writes")
-    triggers = _spans(results, TRIGGER, text)
+    triggers = _regions(results, TRIGGER, text)
     related = {frozenset((result.from_id, result.to_id)) for result in results if result.from_id}
-    arguments: dict[_Span, list[Argument]] = {trigger: [] for trigger in triggers}
-    for span in _spans(results, ROLE, text):
-        owners = [one for one in triggers if len(triggers) == 1 or frozenset((one.region, span.region)) in related]
+    arguments: dict[_Region, list[Argument]] = {trigger: [] for trigger in triggers}
+    for span in _regions(results, ROLE, text):
+        owners = [one for one in triggers if len(triggers) == 1 or frozenset((one.id, span.id)) in related]
         if not owners:
             cure = "draw a relation to it from its trigger" if triggers else "mark the event's trigger"
             raise InputError(f"{span.label} {span.text!r} belongs to no event; {cure}")
@@ -130,20 +140,20 @@ def _events(results: list[_Result], text: str) -> tuple[Event, ...]:
     mere_marks = {one.id for one in results if one.from_name == NO_TRIGGER and one.value and one.value.choices}
     return tuple(
         Event(one.label, arguments=tuple(found))
-        if one.region in mere_marks
+        if one.id in mere_marks
         else Event(one.label, one.text, one.start, tuple(found))
         for one, found in arguments.items()
     )
 
 
-def _spans(results: list[_Result], tag: str, text: str) -> list[_Span]:
+def _regions(results: list[_Result], tag: str, text: str) -> list[_Region]:
     spans = []
     for result in results:
         if result.from_name == tag and result.value:
             start, words = _locate(result.value, text)
             if not result.value.labels:
                 raise InputError(f"the span {words!r} has no label")
-            spans += [_Span(start, words, label, result.id) for label in result.value.labels]
+            spans += [_Region(start, words, label, result.id) for label in result.value.labels]
     return sorted(spans, key=lambda span: span.start)
 
 

@@ -4,9 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from perturblab.events.data.records import Record, Schema
-from perturblab.events.data.spans import with_offsets
-from perturblab.events.data.validation import FORMAT_VERSION, VERSION_FIELD
+from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Record, Schema, with_offsets
 
 TEXT, TRIGGER, ROLE, NO_TRIGGER = "text", "trigger", "role", "no_trigger"
 """The names of the config's tags, by which results refer to them."""

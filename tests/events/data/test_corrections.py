@@ -3,16 +3,17 @@ from dataclasses import replace
 import pytest
 
 from perturblab.core.errors import InputError
+from perturblab.events.data.corrections import read_corrections
 from perturblab.events.data.formats import write_records
 from perturblab.events.data.records import Event, Record
-from perturblab.events.labelling.corrections import read_corrections
+from tests.events.exports import export
 
 SCHEMA = {"演习": ()}
 FIRST = Record("1", "海军演习", (Event("演习", "演习", 2),), "human")
 SECOND = Record("2", "空军休整", (), "human")
 
 
-def test_the_newest_correction_wins_but_keeps_its_place(tmp_path, export):
+def test_the_newest_correction_wins_but_keeps_its_place(tmp_path):
     emptied = replace(FIRST, events=())
     export(tmp_path / "a.json", [emptied], day=3)
     export(tmp_path / "b.json", [SECOND], day=2)
@@ -26,7 +27,7 @@ def test_duee_files_are_corrections_too(tmp_path):
     assert [record.label_source for record in read_corrections(tmp_path, SCHEMA)] == ["human", "model"]
 
 
-def test_a_conflict_without_dates_is_not_guessed_at(tmp_path, export):
+def test_a_conflict_without_dates_is_not_guessed_at(tmp_path):
     export(tmp_path / "export.json", [FIRST])
     write_records(tmp_path / "typed.jsonl", [replace(FIRST, events=())])
     with pytest.raises(InputError, match=r"typed\.jsonl: '1' is corrected differently in export\.json"):
