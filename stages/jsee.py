@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from perturblab.core.console import run_script
+from perturblab.core.files import atomic_path
 from perturblab.events.data.corrections import read_corrections
 from perturblab.events.data.formats import read_labelled, read_records, write_records
 from perturblab.events.data.schema import read_schema, write_schema
@@ -19,8 +20,9 @@ def main(corpus: Path, prelabelled: Path, out: Path) -> None:
         given=list(read_labelled(labels.given, schema)) if labels.given else [],
         corrections=read_corrections(labels.corrections, schema),
     )
-    write_records(out / "labelled.jsonl", records)
-    write_schema(out / "schema.jsonl", schema)
+    with atomic_path(out) as draft:
+        write_records(draft / "labelled.jsonl", records)
+        write_schema(draft / "schema.jsonl", schema)
 
 
 if __name__ == "__main__":

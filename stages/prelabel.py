@@ -4,7 +4,7 @@ from pathlib import Path
 
 from perturblab.core.console import run_script
 from perturblab.core.errors import InputError
-from perturblab.core.files import write_json, write_text
+from perturblab.core.files import atomic_path, write_json, write_text
 from perturblab.events.data.corrections import find_labels, read_corrections
 from perturblab.events.data.formats import read_records, write_records
 from perturblab.events.data.label_studio.tasks import labelling_config, to_task
@@ -26,9 +26,10 @@ def main(corpus: Path, out: Path) -> None:
     articles = list(read_records(corpus))
     corrected = {one.id for one, found in zip(articles, find_labels(articles, corrections)[0], strict=True) if found}
     records = prelabeller.label(about_exercises(articles))
-    write_records(out / "labelled.jsonl", records)
-    write_json(out / "tasks.json", [to_task(one, certainty(one)) for one in records if one.id not in corrected])
-    write_text(out / "config.xml", labelling_config(schema))
+    with atomic_path(out) as draft:
+        write_records(draft / "labelled.jsonl", records)
+        write_json(draft / "tasks.json", [to_task(one, certainty(one)) for one in records if one.id not in corrected])
+        write_text(draft / "config.xml", labelling_config(schema))
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from perturblab.core.console import run_script
-from perturblab.core.files import write_json
+from perturblab.core.files import atomic_path, write_json
 from perturblab.core.results import write_rows
 from perturblab.events.data.card import card, card_rows, warn_of_unlearnable
 from perturblab.events.data.datasets import split_dataset
@@ -19,10 +19,11 @@ def main(name: str, out: Path, results: Path) -> None:
     corrections = labels.corrections if labels.takes_corrections(name) else None
     dataset = split_dataset(labels.datasets[name], labels.split, settings.seed, corrections)
     warn_of_unlearnable(dataset.splits["train"], labels.datasets[name].path)
-    for split, records in dataset.splits.items():
-        write_records(out / f"{split}.jsonl", records)
-    write_schema(out / "schema.jsonl", dataset.schema)
-    write_json(out / "card.json", card(dataset))
+    with atomic_path(out) as draft:
+        for split, records in dataset.splits.items():
+            write_records(draft / f"{split}.jsonl", records)
+        write_schema(draft / "schema.jsonl", dataset.schema)
+        write_json(draft / "card.json", card(dataset))
     write_rows(results, card_rows(name, dataset))
 
 

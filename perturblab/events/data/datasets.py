@@ -55,7 +55,7 @@ def split_dataset(dataset: Dataset, settings: Split, seed: int, corrections: Pat
 
     The folder `corrections` replaces the labels of the texts that it holds, and adds those that are new.
     """
-    files = _find_files(dataset.path)
+    files = find_files(dataset.path)
     own_schema = files.pop("schema", [None])[0]
     schema = read_schema(path) if (path := dataset.schema_file or own_schema) else None
     parts = {part: _read(paths, schema) for part, paths in files.items()}
@@ -129,7 +129,7 @@ def _only(files: list[Path]) -> Path:
     return first
 
 
-def _find_files(path: Path) -> dict[str, list[Path]]:
+def find_files(path: Path) -> dict[str, list[Path]]:
     """A data set's files by their part, in the order of _WORDS_IN_NAME. A labelled file of no named part is train."""
     if path.is_file():
         return {"train": [path]}
