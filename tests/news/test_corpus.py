@@ -40,6 +40,7 @@ def test_a_file_stands_in_for_the_crawl_and_ids_do_not_depend_on_position(tmp_pa
         ({"text": ["乙"]}, "must be a string"),
         ({"text": "乙\ud83d"}, "half of a character"),
         ({"text": "乙", "date": "01/02/2025"}, "two ways"),
+        ({"text": "乙", "date": "24-03-17"}, "'24-03-17' can be read two ways"),
         ({"id": 1, "text": "乙"}, "another text, on line 1"),
     ],
 )
@@ -56,5 +57,20 @@ def test_an_empty_newer_or_foreign_source_is_refused(tmp_path):
     with pytest.raises(InputError, match="no articles"):
         build_corpus(tmp_path, 0.8)
     write_json(tmp_path / "crawl.json", {"version": 2})
-    with pytest.raises(InputError, match="version 2"):
+    with pytest.raises(InputError, match="version is 2"):
         build_corpus(tmp_path, 0.8)
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.txt", "两国海军举行演习。\n"),
+        ("a.csv", "Date;Text\n;两国海军举行演习。\n"),
+        ("a.json", '{\n  "text": "两国海军举行演习。"\n}'),
+        ("a.jsonl", '{"text": "两国海军举行演习。", "title": NaN, "date": NaN}\n{"text": NaN}'),
+    ],
+)
+def test_texts_as_users_save_them(tmp_path, name, content):
+    (tmp_path / name).write_text(content, "gbk")
+    [document] = build_corpus(tmp_path / name, 0.8).documents
+    assert (document.title, document.date, document.text) == ("", None, "两国海军举行演习。")

@@ -11,17 +11,19 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from perturblab.core.errors import InputError
+from perturblab.core.versions import check_version
+from perturblab.news.crawler.fetch import Page
 from perturblab.news.pages.article import Article
 
-VERSION = 1
-_SCHEMA = f"""
-BEGIN;
-CREATE TABLE visits (id INTEGER PRIMARY KEY, url TEXT NOT NULL, crawl TEXT NOT NULL, page BLOB);
-CREATE TABLE lists (key TEXT PRIMARY KEY, links TEXT NOT NULL);
-CREATE TABLE arrivals (position INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE, article TEXT NOT NULL);
-PRAGMA user_version = {VERSION};
-COMMIT;
-"""
+_MIGRATIONS = (
+    """
+    CREATE TABLE visits (id INTEGER PRIMARY KEY, url TEXT NOT NULL, crawl TEXT NOT NULL, page BLOB);
+    CREATE TABLE lists (key TEXT PRIMARY KEY, links TEXT NOT NULL);
+    CREATE TABLE arrivals (position INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE, article TEXT NOT NULL);
+    """,
+    "ALTER TABLE visits ADD final_url TEXT; ALTER TABLE visits ADD charset TEXT;",
+)
+VERSION = len(_MIGRATIONS)
 
 
 class Visit(NamedTuple):
@@ -39,16 +41,20 @@ class Archive:
         self._database = database
         self._lock = threading.Lock()
 
-    def add_visit(self, url: str, crawl: str, page: bytes | None) -> None:
-        packed = None if page is None else zlib.compress(page, 3)
-        self._write("INSERT INTO visits (url, crawl, page) VALUES (?, ?, ?)", [(url, crawl, packed)])
+    def add_visit(self, url: str, crawl: str, page: Page | None) -> Visit:
+        content = (zlib.compress(page.body, 3), page.url, page.charset) if page else (None, None, None)
+        with self._lock, self._database:
+            statement = "INSERT INTO visits (url, crawl, page, final_url, charset) VALUES (?, ?, ?, ?, ?)"
+            row = self._database.execute(statement, (url, crawl, *content)).lastrowid
+        return Visit(row or 0, url, crawl, page is not None)
 
     def visits(self) -> list[Visit]:
         rows = self._read("SELECT id, url, crawl, typeof(page) = 'blob' FROM visits ORDER BY id")
         return [Visit(*row) for row in rows]
 
-    def page(self, visit: Visit) -> bytes:
-        return zlib.decompress(self._read("SELECT page FROM visits WHERE id = ?", visit.id)[0][0])
+    def page(self, visit: Visit) -> Page:
+        [(packed, url, charset)] = self._read("SELECT page, final_url, charset FROM visits WHERE id = ?", visit.id)
+        return Page(url or visit.url, zlib.decompress(packed), charset)
 
     def links(self, key: str) -> list[str]:
         """All that a list held, up to its last walk without a problem."""
@@ -67,10 +73,9 @@ class Archive:
         )
         return [url for (url,) in self._read("SELECT url FROM arrivals ORDER BY position") if url in articles]
 
-    def registered(self, url: str) -> Article | None:
-        """The article as the last crawl to include it read it."""
-        rows = self._read("SELECT article FROM arrivals WHERE url = ?", url)
-        return Article(**json.loads(rows[0][0])) if rows else None
+    def registered(self) -> dict[str, Article]:
+        """By address, each article as the last crawl to include it read it."""
+        return {url: Article(**json.loads(fields)) for url, fields in self._read("SELECT url, article FROM arrivals")}
 
     def _read(self, query: str, *values: Any) -> list[Any]:
         with self._lock:
@@ -90,11 +95,11 @@ def open_archive(folder: Path) -> Iterator[Archive]:
         with closing(sqlite3.connect(path, timeout=0, check_same_thread=False)) as database:
             database.execute("PRAGMA locking_mode = EXCLUSIVE")
             (version,) = database.execute("PRAGMA user_version").fetchone()
-            if version > VERSION:
-                raise InputError(f"this archive has version {version}; upgrade perturblab to read it", path)
+            if version:
+                check_version(version, VERSION, path)
             database.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL; BEGIN EXCLUSIVE; COMMIT")
-            if not version:
-                database.executescript(_SCHEMA)
+            for reached, migration in enumerate(_MIGRATIONS[version:], version + 1):
+                database.executescript(f"BEGIN; {migration} PRAGMA user_version = {reached}; COMMIT")
             yield Archive(database)
     except (sqlite3.DatabaseError, zlib.error) as error:
         busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
 from itertools import islice, zip_longest
@@ -11,31 +11,36 @@ from pathlib import Path
 from perturblab.core.console import progress
 from perturblab.core.errors import InputError
 from perturblab.news.crawler.archive import Archive, open_archive
-from perturblab.news.crawler.fetch import Fetcher, FetchError
+from perturblab.news.crawler.articles import ArticleReader, Failure, Reading
+from perturblab.news.crawler.fetch import Declined, Fetcher, FetchError
 from perturblab.news.crawler.lists import Walk, walk_list
-from perturblab.news.pages.article import Article, extract_article
-from perturblab.news.pages.markup import NoArticle
+from perturblab.news.pages.article import Article
+from perturblab.news.pages.markup import ListPage, NoArticle
 from perturblab.news.snapshot import Document, Snapshot, stable_id
 from perturblab.settings.news import Listing, NewsSettings, Site, host_of
 
-MAX_VISITS = 3
-"""A page that is missing or has no text is tried on this many crawls: it may be late, or an error page."""
-
-_MISSING = "not found"
+_EMPTY_PAGES = 3  # with no new article beside them show a block or a new layout; fewer may be videos
 
 log = logging.getLogger(__name__)
 
 
-def crawl(settings: NewsSettings, archive_folder: Path, mirrors: Mapping[str, str] | None = None) -> Snapshot:
+def crawl(
+    settings: NewsSettings,
+    archive_folder: Path,
+    mirrors: Mapping[str, str] | None = None,
+    previous: Snapshot | None = None,
+) -> Snapshot:
     """Bring the archive up to date, and return the articles of the configured sites in order of arrival.
 
-    A site's problems are logged and returned by name. They are an error if the site has never given an article.
+    The articles of `previous` are kept, in their order, even if the archive lacks them. A site's problems are logged
+    and returned by name. They are an error if the site has never given an article.
     """
-    if not settings.sites:
+    previous = previous or Snapshot([], {})
+    if not (settings.sites or previous.documents):
         return Snapshot([], {})
     with (
         open_archive(archive_folder) as archive,
-        closing(_Crawl(settings, archive, Fetcher(settings.fetch, mirrors))) as run,
+        closing(_Crawl(settings, archive, Fetcher(settings.fetch, mirrors), previous)) as run,
     ):
         run.read_archive()
         run.fetch_articles(run.find_links())
@@ -43,16 +48,17 @@ def crawl(settings: NewsSettings, archive_folder: Path, mirrors: Mapping[str, st
 
 
 class _Crawl:
-    def __init__(self, settings: NewsSettings, archive: Archive, fetcher: Fetcher) -> None:
-        self._settings, self._archive, self._fetcher = settings, archive, fetcher
+    def __init__(self, settings: NewsSettings, archive: Archive, fetcher: Fetcher, previous: Snapshot) -> None:
+        self._settings, self._archive, self._fetcher, self._previous = settings, archive, fetcher, previous
+        self._reader = ArticleReader(archive, fetcher, settings.as_of)
         # Each host has threads of its own, so that a slow one holds up no other.
         hosts = {host for site in settings.sites.values() for host in site.all_hosts}
         self._pools = {host: ThreadPoolExecutor(settings.fetch.connections) for host in hosts}
-        self._budget = settings.articles_per_crawl
-        self._articles: dict[str, Article] = {}
-        self._failures: dict[str, str] = {}
-        self._exhausted: set[str] = set()
-        self._problems: defaultdict[str, list[str]] = defaultdict(list)
+        self._selectors = {name: stable_id(site.selectors.model_dump_json()) for name, site in settings.sites.items()}
+        self._kept: dict[str, Article] = {}
+        self._readings: dict[str, Reading] = {}
+        self._tried: set[str] = set()
+        self._list_problems: defaultdict[str, list[str]] = defaultdict(list)
 
     def close(self) -> None:
         for pool in self._pools.values():
@@ -62,22 +68,10 @@ class _Crawl:
             pool.shutdown()
 
     def read_archive(self) -> None:
-        """Extract the archived pages afresh, so that corrected selectors apply to them too."""
-        visits = [visit for visit in self._archive.visits() if self._site_of(visit.url)]
-        for visit in progress(visits, "archived pages"):
-            if visit.url in self._articles:
-                continue
-            failure = self._extract(visit.url, self._archive.page(visit)) if visit.has_page else _MISSING
-            if visit.crawl == self._settings.as_of:  # this crawl's own work, before an interruption or a rerun
-                self._budget -= visit.has_page
-                if failure:
-                    self._failures[visit.url] = failure
-        for url, count in Counter(visit.url for visit in visits).items():
-            # Selectors that were changed for a new layout must not take away the articles in the old one.
-            if url not in self._articles and (article := self._archive.registered(url)):
-                self._articles[url] = article
-            if count >= MAX_VISITS:
-                self._exhausted.add(url)
+        """Read the archived pages afresh, so that corrected selectors apply to them too."""
+        self._archive.register({d.url: Article(d.title, d.date, d.text) for d in self._previous.documents if d.url})
+        self._kept = {url: article for url, article in self._archive.registered().items() if self._site_of(url)}
+        self._read_unread()
 
     def find_links(self) -> list[str]:
         """Every list's links, taken from the lists in turn, so that a limited crawl draws on them all."""
@@ -88,30 +82,54 @@ class _Crawl:
         ]
         for name, walk in walks:
             if problem := walk.result().problem:
-                self._problems[name].append(problem)
+                self._list_problems[name].append(problem)
         in_turn = zip_longest(*(walk.result().links for _, walk in walks))
         return list(dict.fromkeys(url for urls in in_turn for url in urls if url))
 
     def fetch_articles(self, links: list[str]) -> None:
         """Fetch the first links that give pages, within the budget; which those are does not depend on timing."""
-        settled = {*self._articles, *self._failures, *self._exhausted}
-        queue, budget = (url for url in links if url not in settled), max(self._budget, 0)
-        while batch := list(islice(queue, budget)):
-            fetches = [self._pools[host_of(url)].submit(self._fetch, url) for url in batch]
-            budget -= sum(fetch.result() for fetch in progress(as_completed(fetches), "new pages", len(batch)))
+        unfinished = [
+            url
+            for url, reading in self._readings.items()
+            if reading.pages and reading.stopped_at and self._reader.may_fetch(reading.stopped_at)
+        ]
+        self._fetch(unfinished)
+        begun = {url for url, reading in self._readings.items() if reading.article}
+        new = [url for url in links if url not in begun and url not in self._kept]
+        queue = filter(self._reader.may_fetch, [*new, *self._outdated()])
+        budget = self._settings.articles_per_crawl - self._spent(self._first_pages())
+        while batch := list(islice(queue, max(budget, 0))):
+            self._fetch(batch)
+            budget -= self._spent(batch)
+        self._read_unread()  # where a "next page" proved to be another article
         if left := list(queue):
             log.info("reached news.articles_per_crawl; %d links wait for the next crawl", len(left))
 
     def finish(self) -> Snapshot:
-        problems = self._summarise_problems()
-        productive = set(map(self._site_of, self._articles))
+        articles = self._articles()
+        places = {document.url: place for place, document in enumerate(self._previous.documents)}
+        new = [url for url in articles if url not in places]
+        problems, failed = self._problems(set(map(self._site_of, new)))
+        productive = set(map(self._site_of, articles))
         if barren := [name for name in self._settings.sites if name not in productive]:
             reasons = "".join(f"\n  {name}: {problems.get(name, 'none of its links was fetched')}" for name in barren)
             raise InputError(f"these news.sites gave no article; fix or remove them (fetched pages are kept):{reasons}")
         for name, problem in problems.items():
-            log.warning("warning: site %s: %s", name, problem)
-        by_date = dict(sorted(self._articles.items(), key=lambda item: (item[1].date or "9999", item[0])))
-        return Snapshot([self._document(url) for url in self._archive.register(by_date)], problems)
+            if name in failed:
+                log.error("error: site %s failed: %s", name, problem)
+            else:
+                log.warning("warning: site %s: %s", name, problem)
+        log.info("%d new articles, %d in all", len(new), len(articles))
+        by_date = dict(sorted(articles.items(), key=lambda item: (item[1].date or "9999", item[0])))
+        urls = sorted(self._archive.register(by_date), key=lambda url: places.get(url, len(places)))
+        behind = set(map(self._site_of, self._outdated()))
+        return Snapshot(
+            [self._document(url, articles[url]) for url in urls],
+            problems,
+            failed,
+            new=[stable_id(url) for url in urls if url not in places],
+            selectors={name: value for name, value in self._selectors.items() if name not in behind},
+        )
 
     def _site_of(self, url: str) -> str:
         return next((name for name, site in self._settings.sites.items() if site.has_article(url)), "")
@@ -123,36 +141,80 @@ class _Crawl:
             self._archive.save_links(key, walk.links)
         return walk
 
-    def _fetch(self, url: str) -> bool:
-        """Archive and read one page; say whether there was one."""
-        try:
-            page = self._fetcher.fetch(url, self._settings.sites[self._site_of(url)].all_hosts).body
-        except FetchError as error:
-            self._failures[url] = _MISSING if error.is_missing else str(error)
-            if error.is_missing:
-                self._archive.add_visit(url, self._settings.as_of, None)
+    def _read(self, url: str, *, online: bool) -> None:
+        self._readings[url] = self._reader.read(url, self._settings.sites[self._site_of(url)], online=online)
+
+    def _read_unread(self) -> None:
+        unread = [url for url in self._reader.visits if url not in self._readings and self._site_of(url)]
+        for url in progress(unread, "archived pages"):
+            self._read(url, online=False)
+
+    def _fetch(self, urls: list[str]) -> None:
+        self._tried.update(urls)
+        fetches = [self._pools[host_of(url)].submit(self._read, url, online=True) for url in urls]
+        for fetch in progress(as_completed(fetches), "new articles", len(urls)):
+            fetch.result()
+
+    def _spent(self, urls: Iterable[str]) -> int:
+        return sum(any(visit.has_page for visit in self._reader.visited_now(url)) for url in urls)
+
+    def _outdated(self) -> list[str]:
+        """Articles that were read with other selectors, and of which this archive has no page to read again."""
+        changed = {name for name, value in self._selectors.items() if self._previous.selectors.get(name) != value}
+        return [
+            url
+            for url in self._kept
+            if self._site_of(url) in changed
+            and not self._reader.is_given_up(url)
+            and not any(visit.has_page for visit in self._reader.visits.get(url, ()))
+        ]
+
+    def _first_pages(self) -> list[str]:
+        """The addresses read or kept, less later pages of an article, which a list may show as well."""
+        first, later = [], set[str]()
+        for url in sorted({*self._readings, *self._kept}, key=lambda url: (len(url), url)):
+            if url not in later:
+                first.append(url)
+                later.update(self._readings[url].pages[1:] if url in self._readings else ())
+        return [url for url in first if url not in later]
+
+    def _articles(self) -> dict[str, Article]:
+        articles = {}
+        for url in self._first_pages():
+            reading, kept = self._readings.get(url, Reading(url)), self._kept.get(url)
+            if isinstance(reading.failure, ListPage) and not reading.pages:
+                continue
+            # Neither selectors for a new layout nor a page that has gone may take away what was read before.
+            is_cut_short = reading.failure and reading.article and kept and kept.text.startswith(reading.article.text)
+            if article := kept if is_cut_short else reading.article or kept:
+                articles[url] = article
+        return articles
+
+    def _problems(self, growing: set[str]) -> tuple[dict[str, str], list[str]]:
+        """Each site's problems in words, and the sites that failed. `growing` are those with new articles."""
+        pages, empty, failed = defaultdict(list), Counter[str](), set(self._list_problems)
+        for url in sorted(self._first_pages()):
+            if (reading := self._readings.get(url)) and reading.failure and self._is_news(url, reading):
+                name, failure = self._site_of(url), reading.failure
+                pages[name, str(failure)].append(reading.stopped_at)
+                empty[name] += isinstance(failure, NoArticle)
+                if _is_outage(failure) or (empty[name] >= _EMPTY_PAGES and name not in growing):
+                    failed.add(name)
+        problems = defaultdict(list, {name: list(found) for name, found in self._list_problems.items()})
+        for (name, reason), urls in pages.items():
+            problems[name].append(f"{len(urls)} page(s) such as {urls[0]}: {reason}")
+        return {name: "; ".join(found) for name, found in sorted(problems.items())}, sorted(failed)
+
+    def _is_news(self, url: str, reading: Reading) -> bool:
+        """Whether a failure is this crawl's, and not just that an article which we hold has left its site."""
+        is_missing = isinstance(reading.failure, FetchError) and reading.failure.is_missing
+        if is_missing and url in self._kept and not reading.pages:
             return False
-        self._archive.add_visit(url, self._settings.as_of, page)
-        if failure := self._extract(url, page):
-            self._failures[url] = failure
-        return True
+        return url in self._tried or bool(self._reader.visited_now(reading.stopped_at or url))
 
-    def _extract(self, url: str, page: bytes) -> str | None:
-        """Add the page's article, or say why it has none."""
-        try:
-            self._articles[url] = extract_article(page, self._settings.sites[self._site_of(url)].selectors)
-        except NoArticle as error:
-            return str(error)
-        return None
-
-    def _summarise_problems(self) -> dict[str, str]:
-        failed = defaultdict(list)
-        for url, reason in sorted(self._failures.items()):
-            failed[self._site_of(url), reason].append(url)
-        for (name, reason), urls in failed.items():
-            self._problems[name].append(f"{len(urls)} page(s) such as {urls[0]}: {reason}")
-        return {name: "; ".join(problems) for name, problems in sorted(self._problems.items())}
-
-    def _document(self, url: str) -> Document:
-        article = self._articles[url]
+    def _document(self, url: str, article: Article) -> Document:
         return Document(stable_id(url), article.title, article.date, url, self._site_of(url), article.text)
+
+
+def _is_outage(failure: Failure) -> bool:
+    return isinstance(failure, FetchError) and not (failure.is_missing or isinstance(failure, Declined))

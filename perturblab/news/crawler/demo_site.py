@@ -22,11 +22,11 @@ _ARTICLE = """<h1>{title}</h1><div class="info"><span class="date">{date}</span>
 <div class="content">{paragraphs}<div class="share">分享到：<a href="/share">微博</a></div></div>"""
 
 
-def crawl_with_demo(settings: NewsSettings, archive_folder: Path) -> Snapshot:
+def crawl_with_demo(settings: NewsSettings, archive_folder: Path, previous: Snapshot | None = None) -> Snapshot:
     """Crawl, serving the demo site meanwhile if it is among the sites."""
     demo_sites = {name: site for name, site in settings.sites.items() if DEMO_HOST in site.all_hosts}
     if not (demo_sites and settings.demo_articles):
-        return crawl(settings, archive_folder)
+        return crawl(settings, archive_folder, previous=previous)
     documents = list(read_corpus_file(settings.demo_articles))
     # The archive never fetches an article twice, so an edited file is published at new addresses, and only they count.
     edition = stable_id(repr(documents))[:8]
@@ -43,7 +43,10 @@ def crawl_with_demo(settings: NewsSettings, archive_folder: Path) -> Snapshot:
 
     with serve(Handler) as origin:
         return crawl(
-            settings.model_copy(update={"sites": settings.sites | current}), archive_folder, {DEMO_HOST: origin}
+            settings.model_copy(update={"sites": settings.sites | current}),
+            archive_folder,
+            {DEMO_HOST: origin},
+            previous,
         )
 
 

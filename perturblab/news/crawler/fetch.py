@@ -1,19 +1,22 @@
 """Polite fetching: robots.txt, a pace for each host, Retry-After, retries, and redirects kept to a site's hosts."""
 
+import re
 import threading
 import time
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
+from email.message import Message
 from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import requests
+from lxml.html import HtmlElement
 from protego import Protego
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry, parse_url
 
-from perturblab.news.crawler.transport import HostSession
+from perturblab.news.crawler.transport import HostSession, is_private
 from perturblab.settings.news import FetchSettings, host_of
 
 MAX_REDIRECTS = 5
@@ -21,6 +24,8 @@ MAX_WAIT = 600
 """A host that asks for a longer pause, in seconds, is left until the next crawl."""
 MAX_FAILURES = 20
 """So is one on which this many pages fail in a row."""
+
+_AGENT_LINE = re.compile(r"^[ \t]*user[- ]?agent[ \t]*[: ]([^#\n]*)", re.IGNORECASE | re.MULTILINE)
 
 
 class FetchError(Exception):
@@ -35,14 +40,47 @@ class FetchError(Exception):
         return self.status in (404, 410)
 
 
+class Declined(FetchError):
+    """The site works, but the page is not one that we take."""
+
+
+class _TooManyRedirects(Declined):
+    pass
+
+
 class Page(NamedTuple):
     url: str
     """The address after redirects."""
     body: bytes
+    charset: str | None = None
+    """As the server names it."""
 
 
 class _Redirect(NamedTuple):
     location: str
+
+
+class _Robots:
+    """The rules of one robots.txt for one crawler."""
+
+    def __init__(self, text: str, user_agent: str) -> None:
+        token = _product_token(user_agent)
+
+        def rename(line: re.Match[str]) -> str:
+            # Protego takes any group whose name is a part of ours, where RFC 9309 asks for the whole token.
+            name = line[1].strip()
+            return "User-agent: " + ("*" if name == "*" else "us" if _product_token(name) == token else "others")
+
+        self._rules = Protego.parse(_AGENT_LINE.sub(rename, "\n".join(text.splitlines())))
+        self.delay = self._rules.crawl_delay("us") or 0
+
+    def allow(self, url: str) -> bool:
+        return self._rules.can_fetch(url, "us")
+
+
+def _product_token(user_agent: str) -> str:
+    """The name that a user agent starts with or, in "Mozilla/5.0 (compatible; name/1.0)", ends with."""
+    return re.split(r"[^\w-]", user_agent.lower().rpartition("compatible;")[2].strip())[0]
 
 
 @dataclass
@@ -53,7 +91,7 @@ class _Host:
     next_request: float = 0.0
     failures: int = 0
     abandoned: str | None = None
-    robots: Protego | None = None
+    robots: _Robots | None = None
     robots_lock: threading.Lock = field(default_factory=threading.Lock)
 
 
@@ -64,6 +102,11 @@ def resolve(base: str, link: str) -> str | None:
         if url.scheme in ("http", "https") and url.host and not url.auth:
             return url._replace(path=url.path or "/", fragment=None).url
     return None
+
+
+def link_base(tree: HtmlElement, page: Page) -> str:
+    """The address that a page's links are relative to."""
+    return resolve(page.url, tree.xpath("string(//base/@href)")) or page.url
 
 
 class Fetcher:
@@ -85,21 +128,27 @@ class Fetcher:
         for host in list(self._hosts.values()):
             host.session.close()
 
-    def fetch(self, url: str, hosts: Collection[str], *, obey_robots: bool = True) -> Page:
-        """Get a page, sending requests only to `hosts`."""
+    def fetch(self, url: str, hosts: Collection[str]) -> Page:
+        """Get a page, if robots.txt allows it and it lies on one of `hosts`."""
+
+        def check(target: str) -> None:
+            if host_of(target) not in hosts:
+                raise Declined(f"leads to {host_of(target)}, which is not among the site's hosts")
+            if not self._robots(target, hosts).allow(target):
+                raise Declined("forbidden by robots.txt")
+
+        return self._follow_redirects(url, check)
+
+    def _follow_redirects(self, url: str, check: Callable[[str], None]) -> Page:
         for _ in range(MAX_REDIRECTS + 1):
-            if host_of(url) not in hosts:
-                raise FetchError(f"leads to {host_of(url)}, which is not among the site's hosts")
-            host = self._host(url)
-            if obey_robots and not self._robots(host, url, hosts).can_fetch(url, self._settings.user_agent):
-                raise FetchError("forbidden by robots.txt")
-            answer = self._request_with_retries(host, url)
+            check(url)
+            answer = self._request_with_retries(self._host(url), url)
             if isinstance(answer, Page):
                 return answer
             if not (target := resolve(url, answer.location)):
-                raise FetchError("redirected to something that is not a web address")
+                raise Declined("redirected to something that is not a web address")
             url = target
-        raise FetchError("too many redirects")
+        raise _TooManyRedirects("too many redirects")
 
     def _host(self, url: str) -> _Host:
         with self._lock:
@@ -113,21 +162,28 @@ class Fetcher:
         mirror = self._mirrors.get(host_of(url))
         return mirror + urlsplit(url)._replace(scheme="", netloc="").geturl() if mirror else url
 
-    def _robots(self, host: _Host, url: str, hosts: Collection[str]) -> Protego:
+    def _robots(self, url: str, hosts: Collection[str]) -> _Robots:
         """As in RFC 9309, a robots.txt that is absent allows everything, and one that cannot be reached nothing."""
+        host = self._host(url)
+
+        def check(target: str) -> None:
+            # The RFC has redirects followed to other hosts. A stranger's redirect must not reach our own network.
+            if host_of(target) not in hosts and is_private(target) and not is_private(self._route(url)):
+                raise FetchError(f"leads to the private address {host_of(target)}")
+
         with host.robots_lock:
             if host.robots is None:
                 try:
-                    rules = self.fetch(urljoin(url, "/robots.txt"), hosts, obey_robots=False).body
+                    rules = self._follow_redirects(urljoin(url, "/robots.txt"), check).body
                 except FetchError as error:
-                    if error.status is None or _is_temporary(error.status):
+                    if not isinstance(error, _TooManyRedirects) and (not error.status or _is_temporary(error.status)):
                         host.abandoned = host.abandoned or f"cannot read {host_of(url)}/robots.txt: {error}"
                         raise FetchError(host.abandoned) from None
                     rules = b""
-                host.robots = Protego.parse(rules.decode("utf-8-sig", "replace"))
-                if (delay := host.robots.crawl_delay(self._settings.user_agent) or 0) > host.delay:
-                    host.delay = delay
-                    self._pause(host, delay)
+                host.robots = _Robots(rules.decode("utf-8-sig", "replace"), self._settings.user_agent)
+                if host.robots.delay > host.delay:
+                    host.delay = host.robots.delay
+                    self._pause(host, host.delay)
             return host.robots
 
     def _request_with_retries(self, host: _Host, url: str) -> Page | _Redirect:
@@ -160,14 +216,14 @@ class Fetcher:
             if _is_temporary(response.status_code):
                 with suppress(InvalidHeader):
                     self._pause(host, Retry().parse_retry_after(response.headers.get("Retry-After", "")))
-            if response.status_code != 200:
+            if response.status_code // 100 != 2:
                 raise FetchError(f"HTTP {response.status_code}", response.status_code)
             body = bytearray()
             for chunk in response.iter_content(2**16):
                 body += chunk
                 if len(body) > self._settings.max_bytes:
-                    raise FetchError(f"over {self._settings.max_bytes:,} bytes")
-            return Page(url, bytes(body))
+                    raise Declined(f"over {self._settings.max_bytes:,} bytes")
+            return Page(url, bytes(body), _charset(response.headers.get("Content-Type", "")))
 
     def _pause(self, host: _Host, seconds: float) -> None:
         with self._lock:
@@ -184,6 +240,12 @@ class Fetcher:
                     return
             self._closed.wait(wait)
         raise FetchError(host.abandoned or "the crawl was stopped")
+
+
+def _charset(content_type: str) -> str | None:
+    header = Message()
+    header["Content-Type"] = content_type
+    return header.get_content_charset()
 
 
 def _is_temporary(status: int) -> bool:

@@ -2,21 +2,18 @@
 
 import io
 import re
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import feedparser
-from bs4 import BeautifulSoup, UnusualUsageWarning
 
-from perturblab.news.crawler.fetch import Fetcher, FetchError, Page, resolve
+from perturblab.news.crawler.fetch import Fetcher, FetchError, Page, link_base, resolve
+from perturblab.news.pages.markup import parse
 from perturblab.settings.news import Listing, Site
 
 _BARREN_PAGES = 2  # in a row end a list; one alone may be a gap, or a page of videos
-_QUOTED_ADDRESS = re.compile(r"""["']((?:https?:)?/[^"'\s]+)""")
-
-# Our own report names a list that holds no links, whatever it looked like.
-warnings.filterwarnings("ignore", category=UnusualUsageWarning, module=__name__)
+_QUOTED_ADDRESS = re.compile(r"""["']((?:https?:)?/[^"'\s\\]+)""")
+_ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|/)")
 
 
 @dataclass(frozen=True)
@@ -53,14 +50,14 @@ def article_links(page: Page, site: Site, listing: Listing) -> list[str]:
 
 
 def _links(page: Page, listing: Listing) -> Iterator[str | None]:
-    base, text = page.url, page.body.decode("utf-8", "replace")  # addresses are ASCII, whatever the encoding
+    base = page.url
     if listing.format == "feed":
         links = [entry.get("link", "") for entry in feedparser.parse(io.BytesIO(page.body)).entries]
     elif listing.format == "script":
-        links = _QUOTED_ADDRESS.findall(text.replace("\\/", "/"))
+        script = page.body.decode("utf-8", "replace")  # addresses are ASCII, whatever the encoding
+        script = _ESCAPE.sub(lambda escape: chr(int(escape[1] or escape[2] or "2f", 16)), script)
+        links = [link.replace("&amp;", "&") for link in _QUOTED_ADDRESS.findall(script)]
     else:
-        soup = BeautifulSoup(text, "lxml")
-        links = [str(anchor.get("href", "")) for anchor in soup.select(listing.links)]
-        if declared := soup.select_one("base[href]"):
-            base = resolve(base, str(declared["href"])) or base
+        tree = parse(page.body, page.charset)
+        base, links = link_base(tree, page), [anchor.get("href") for anchor in tree.cssselect(listing.links)]
     return (resolve(base, link) for link in links if link)

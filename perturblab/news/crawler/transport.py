@@ -33,6 +33,15 @@ class HostSession(requests.Session):
         """Leave redirects to the caller: even with `allow_redirects` off, requests reads their bodies without limit."""
 
 
+def is_private(url: str) -> bool:
+    """Whether a host is on this machine or its network. A name that only a proxy can resolve is not."""
+    try:
+        found = socket.getaddrinfo(urlsplit(url).hostname, None)
+    except (OSError, UnicodeError):
+        return False
+    return not all(ip_address(address[0]).is_global for *_, address in found)
+
+
 def _is_loopback(hostname: str) -> bool:
     with suppress(ValueError):
         return ip_address(hostname).is_loopback

@@ -10,7 +10,8 @@ from lxml.html import HtmlElement
 from perturblab.core.dates import find_date
 from perturblab.core.errors import InputError
 from perturblab.news.pages import general
-from perturblab.news.pages.markup import NoArticle, lines, parse, strip_hidden, strip_unread
+from perturblab.news.pages.markup import ListPage, NoArticle, lines, parse, strip_hidden, strip_unread
+from perturblab.news.pages.paging import is_list, is_pager
 from perturblab.settings.news import FetchSettings, Selectors
 
 _NO_SELECTORS = Selectors()
@@ -38,14 +39,25 @@ def read_article(path: Path, selectors: Selectors = _NO_SELECTORS) -> Article:
 
 
 def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Article:
-    """Raises NoArticle if the page holds no text.
+    """Raises NoArticle if the page holds no text, or is a list of articles."""
+    article = find_article(parse(page), selectors)
+    if not article.text:
+        raise no_text(selectors)
+    return article
+
+
+def no_text(selectors: Selectors) -> NoArticle:
+    return NoArticle("no article text" + (f" in {selectors.text!r}; has the layout changed?" if selectors.text else ""))
+
+
+def find_article(tree: HtmlElement, selectors: Selectors) -> Article:
+    """As `extract_article`, but the text may be empty. The tree is used up.
 
     A text selector that matches nothing is not made up for by the general extractor: that would hide a change of
     layout, and turn error pages into articles.
     """
-    tree = parse(page)
     if tree.find("body") is None:
-        raise NoArticle("no article text")
+        return Article("", None, "")
     stamps = (e.get("content") or e.get("datetime") or e.text_content() for e in _select(tree, selectors.date))
     date = next(filter(None, map(find_date, stamps)), None) or general.find_date(tree)
     strip_unread(tree)
@@ -56,12 +68,12 @@ def extract_article(page: bytes, selectors: Selectors = _NO_SELECTORS) -> Articl
     for element in _select(tree, selectors.drop):
         element.clear(keep_tail=True)
     if selectors.text:
-        paragraphs = [line.text for element in _outermost(_select(tree, selectors.text)) for line in lines(element)]
+        part = [line for element in _outermost(_select(tree, selectors.text)) for line in lines(element)]
+        if is_list(part):
+            raise ListPage
+        paragraphs = [line.text for line in part if not is_pager(line)]
     else:
         paragraphs = general.find_paragraphs(tree, title)
-    if not paragraphs:
-        hint = f" in {selectors.text!r}; has the layout changed?" if selectors.text else ""
-        raise NoArticle("no article text" + hint)
     return Article(title, date, "\n".join(paragraphs))
 
 

@@ -7,13 +7,14 @@ together. So its text serves as a vote, and paragraphs are read from the part of
 import re
 from collections import defaultdict
 from difflib import SequenceMatcher
-from itertools import dropwhile
+from itertools import dropwhile, islice
 
 import htmldate
 import trafilatura
 from lxml.html import HtmlElement
 
-from perturblab.news.pages.markup import Line, lines, tidy
+from perturblab.news.pages.markup import Line, ListPage, lines, tidy
+from perturblab.news.pages.paging import is_list, is_pager
 
 _NOT_WORDS = re.compile(r"[\W_]+")
 _SENTENCE = re.compile(r"[。，；！？]|[.,;!?](?:\s|$)")
@@ -31,6 +32,7 @@ _PAGE_FURNITURE = re.compile(
 _CLUTTER_COST = 5  # in characters of prose, for each line that is not part of the article
 _AFTER_LINK = 0.3  # prose under a link is mostly a teaser, or a comment under its author's name
 _NARROWNESS = 0.9  # a wider element must add a tenth more prose to be preferred
+_TEASER_DEPTH = 4  # of elements, below its list
 _LONGEST_TITLE = 300
 _LONGEST_LABEL = 3  # of a button
 
@@ -65,7 +67,10 @@ def find_paragraphs(tree: HtmlElement, title: str) -> list[str]:
     page = list(lines(tree.body))
     voted = {line.text for line in page if _letters(line.text) in votes}
     inside = _densest_part(tree, page, voted)
-    body = [line.text for line in page if line.block in inside and not _is_link(line)]
+    part = [line for line in page if line.block in inside]
+    if is_list(part) or _is_teaser(part, page):
+        raise ListPage
+    body = [line.text for line in part if not (_is_link(line) or is_pager(line))]
 
     def is_margin(text: str) -> bool:
         is_label = len(text) <= _LONGEST_LABEL and not _SENTENCE.search(text)
@@ -91,6 +96,17 @@ def _densest_part(tree: HtmlElement, page: list[Line], voted: set[str]) -> set[H
             parts[element.getparent()].append(sum(own) * (1 if is_paragraph else _NARROWNESS))
     best = max(scores, key=scores.__getitem__)
     return set(best.iter()) if scores[best] > 0 else set()
+
+
+def _is_teaser(part: list[Line], page: list[Line]) -> bool:
+    """Whether the best that a page offers is a line or two under a link, in a list of such."""
+    if not 0 < len(part) <= 2 or not _is_link(page[page.index(part[0]) - 1]):
+        return False
+    for element in islice(part[0].block.iterancestors(), _TEASER_DEPTH):
+        around = list(lines(element))
+        if is_list(around) and sum(not _is_link(line) for line in around) > 2 * len(part):
+            return True
+    return False
 
 
 def _is_link(line: Line) -> bool:

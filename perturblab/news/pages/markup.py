@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from charset_normalizer import from_bytes
+import turbohtml
 from lxml import etree, html
 from lxml.html import HtmlElement
+from turbohtml.detect import detect
 
-_ENCODINGS = ["utf_8", "gb18030", "cp950", "utf_16"]
 _BLOCKS = html.defs.block_tags - {"del", "ins", "td", "th"} | {
     *("article", "aside", "body", "br", "details", "figcaption", "figure", "footer", "header", "main", "nav", "section")
 }
@@ -16,12 +16,15 @@ _UNREAD = ("script", "style", "noscript", "template", "iframe", "svg", "video", 
 _SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\u200b\ufeff\ufffe\uffff]")
 _HIDDEN = re.compile(r"display\s*:\s*none")
-# A browser reads on after these, where libxml2 stops.
-_EARLY_END = re.compile(r"</(?:body|html)\s*>", re.IGNORECASE)
 
 
 class NoArticle(Exception):
     """Why a page gives no article."""
+
+
+class ListPage(NoArticle):
+    def __str__(self) -> str:
+        return "a list of articles, not an article"
 
 
 class Line(NamedTuple):
@@ -32,14 +35,21 @@ class Line(NamedTuple):
     """How many of its characters are inside links."""
 
 
-def parse(page: bytes) -> HtmlElement:
-    """The bytes decide the encoding, because pages often declare one that they are not in."""
-    decoded = from_bytes(page, cp_isolation=_ENCODINGS, preemptive_behaviour=False, threshold=1).best()
-    if decoded is None:
-        raise NoArticle("damaged, or not text in UTF-8, UTF-16, GBK or Big5")
-    markup = "<html>" + _EARLY_END.sub("", str(decoded))
+def parse(page: bytes, charset: str | None = None) -> HtmlElement:
+    """Decode and repair a page as a browser does. `charset` is the one that its server named."""
+    markup = turbohtml.parse(page, encoding=_charset(page, charset), detect_encoding=True, positions=False).serialize()
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
     return html.document_fromstring(markup.encode(), parser)
+
+
+def _charset(page: bytes, served: str | None) -> str | None:
+    """Tools that save a page convert it between UTF-8 and GBK, and leave its declaration as it was."""
+    text = page.decode("utf-8", "replace")
+    if len(text) - len(text.encode("ascii", "ignore")) >= 2 * text.count("\ufffd"):
+        return "utf-8"
+    # As a tag before the page's own, the server's name is looked up, and passed over if it names no encoding.
+    declared = detect(f'<meta charset="{served or ""}">'.encode() + page).encoding
+    return "gbk" if declared == "UTF-8" else declared if served else None
 
 
 def strip_unread(tree: HtmlElement) -> None:

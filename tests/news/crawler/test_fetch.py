@@ -1,13 +1,14 @@
 import gzip
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from email.utils import formatdate
 
 import pytest
 
 from perturblab.news.crawler.fetch import MAX_FAILURES, Fetcher, FetchError, resolve
-from perturblab.settings.news import FetchSettings
+from perturblab.news.crawler.transport import is_private
+from perturblab.settings.news import FetchSettings, host_of
 
 
 def new_fetcher(**settings):
@@ -95,11 +96,10 @@ def test_gives_up_on_a_host_that_keeps_failing(server):
     assert server.paths.count("/a") == MAX_FAILURES
 
 
-@pytest.mark.parametrize("path", ["/a", "/robots.txt"])
 @pytest.mark.parametrize("target", ["http://{other}/x", "//{other}/x", "http://{own}@{other}/x", "ftp://{other}/x"])
-def test_redirects_never_leave_the_sites_hosts(server, new_server, path, target):
+def test_redirects_never_leave_the_sites_hosts(server, new_server, target):
     other = new_server()
-    server.routes[path] = (302, {"Location": target.format(own=server.host, other=other.host)})
+    server.routes["/a"] = (302, {"Location": target.format(own=server.host, other=other.host)})
     with pytest.raises(FetchError, match=r"not among the site's hosts|not a web address"):
         fetch(server, "/a")
     assert not other.paths
@@ -149,3 +149,39 @@ def test_the_time_limit_covers_a_trickle(server, opening):
 )
 def test_resolve(link, url):
     assert resolve("http://site.invalid/list/index.html", link) == url
+
+
+@pytest.mark.parametrize(
+    ("name", "is_ours"),
+    [("News", False), ("perturb", False), ("crawler", False), ("PerturbLab", True), ("perturblab/2 # us", True)],
+)
+def test_only_a_group_for_our_product_token_is_ours(server, name, is_ours):
+    server.routes |= {"/robots.txt": f"User-agent: *\rDisallow: /\r\rUser-agent: {name}\rAllow: /", "/a": "page"}
+    with suppress(FetchError):
+        fetch(server, "/a")
+    assert ("/a" in server.paths) == is_ours
+
+
+def test_any_2xx_robots_txt_counts_also_on_another_host(server, new_server):
+    other = new_server()
+    other.routes["/rules"] = lambda request: request.reply(203, b"User-agent: *\nDisallow: /b")
+    server.routes |= {"/robots.txt": (301, {"Location": f"{other.origin}/rules"}), "/a": "page"}
+    assert fetch(server, "/a") == b"page"
+    with pytest.raises(FetchError, match="forbidden by robots"):
+        fetch(server, "/b")
+
+
+def test_a_public_sites_robots_txt_cannot_lead_into_our_network(server, new_server, monkeypatch):
+    other = new_server()
+    monkeypatch.setattr("perturblab.news.crawler.fetch.is_private", lambda url: host_of(url) != server.host)
+    server.routes["/robots.txt"] = (301, {"Location": f"{other.origin}/rules"})
+    with pytest.raises(FetchError, match="private address"):
+        fetch(server, "/a")
+    assert is_private(other.origin)
+    assert not other.paths
+
+
+@pytest.mark.parametrize("robots", [204, 403, (302, {"Location": "/robots.txt"})])
+def test_an_empty_or_unavailable_robots_txt_allows_everything(server, robots):
+    server.routes |= {"/robots.txt": robots, "/a": "page"}
+    assert fetch(server, "/a") == b"page"

@@ -67,18 +67,51 @@ def test_the_title_comes_without_the_sites_name(window, heading):
     assert extract_article(page(window=window, heading=heading).encode()).title == TITLE
 
 
-@pytest.mark.parametrize("declared", ["utf-8", "gb2312", "iso-8859-1"])
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk", "utf-16"])
-def test_a_wrong_declaration_makes_no_difference(encoding, declared):
-    assert extract_article(page(charset=declared).encode(encoding)).text == TEXT
+@pytest.mark.parametrize("damage", [b"", b"\xff", b"\xe6\xbc", b"\xd6"])
+@pytest.mark.parametrize("declared", ["utf-8", "gb2312"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "gbk"])
+def test_a_wrong_declaration_or_a_bad_byte_makes_no_difference(encoding, declared, damage):
+    markup = page(charset=declared).encode(encoding).replace(b"<body>", b"<!-- " + damage + b" --><body>")
+    assert extract_article(markup, Selectors(text=".text p", drop=".editor")) == Article(TITLE, "2025-01-06", TEXT)
 
 
-def test_big5_is_read_and_a_damaged_page_is_refused_rather_than_garbled():
-    text = "兩國海軍今天在海灣舉行聯合演習，雙方共派出兩艘護衛艦和一架巡邏機，演習將持續到下個星期。"
-    assert extract_article(f"<p>{text}</p>".encode("big5"), Selectors(text="p")).text == text
-    for encoding in ("gbk", "utf-8"):
-        with pytest.raises(NoArticle, match="damaged"):
-            extract_article(page().encode(encoding).replace(b"</title>", b"\xd6</title>"))
+@pytest.mark.parametrize(
+    ("text", "encoding", "declaration"),
+    [
+        ("兩國海軍今天在海灣舉行聯合演習，雙方共派出兩艘護衛艦和一架巡邏機。", "big5", ""),
+        ("两国海军今天在海湾举行联合演习，双方共派出两艘护卫舰。", "gbk", ""),
+        ("演习", "gbk", "<meta charset=gb2312>"),
+        ("演习", "utf-16", "<meta charset=gb2312>"),
+        ("两国海军", "utf-8", "<meta charset=iso-8859-1>"),
+        ("The fleet’s Admiral Schröder", "cp1252", "<meta charset=iso-8859-1>"),
+        ("Учения флота", "cp1251", "<meta charset=windows-1251>"),
+    ],
+)
+def test_other_encodings_and_short_pages(text, encoding, declaration):
+    assert extract_article(f"{declaration}<p>{text}</p>".encode(encoding), Selectors(text="p")).text == text
+
+
+def test_text_under_thousands_of_unclosed_tags_is_read():
+    assert extract_article(f"{'<div>' * 3000}正文。".encode(), Selectors(text="body")).text == "正文。"
+
+
+@pytest.mark.parametrize("selectors", [Selectors(), Selectors(text=".text")], ids=["general", "selectors"])
+@pytest.mark.parametrize(
+    "entry",
+    [
+        '<li>(2025-01-06 10:{0:02})[国际] <a href="/{0}">第{0}场演习开幕，两国派出舰艇</a></li>',
+        '<h3><a href="/{0}">第{0}场联合演习开幕</a></h3><p>两国海军在第{0}号海区举行演习，共派出两艘护卫舰。</p>',
+    ],
+    ids=["headlines", "teasers"],
+)
+def test_a_list_of_articles_is_no_article(entry, selectors):
+    with pytest.raises(NoArticle):
+        extract_article(page("".join(map(entry.format, range(12)))).replace(COMMENTS, "").encode(), selectors)
+
+
+def test_a_short_article_with_many_links_under_it_is_one():
+    markup = page(f"<p>{PARAGRAPHS[0]}</p><ul>{MENU}</ul>").encode()
+    assert extract_article(markup, Selectors(text=".text")).text.startswith(PARAGRAPHS[0])
 
 
 def test_selectors_read_nested_matches_once_and_drop_what_they_are_told():
@@ -144,3 +177,13 @@ def test_saved_pages_match_their_sources_answers(real_data):
             assert SequenceMatcher(None, letters(text), letters(article.text), autojunk=False).ratio() > 0.9, path
         assert all(part in article.text for part in expected.get("with", [])), path
         assert not any(part in article.text for part in expected.get("without", [])), path
+
+
+def test_saved_pages_survive_a_bad_byte_and_saved_lists_are_refused(real_data):
+    for path in sorted((real_data / "pages").glob("*.html")):
+        if path.name.startswith("list_"):
+            with pytest.raises(InputError):
+                read_article(path)
+        else:
+            damaged = path.read_bytes().replace(b"</title>", b"</title><!-- \xff -->", 1)
+            assert extract_article(damaged) == read_article(path), path
