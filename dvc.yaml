@@ -1,31 +1,65 @@
 # The only definition of the graph. `dvc dag` draws it and `dvc stage list` describes it.
-# `meta: {heavy: true}` marks the stages that `perturblab run --ray` sends to the cluster.
+# - `meta: {heavy: true}` marks the stages that `perturblab run --ray` sends to the cluster.
+# - work/inputs holds digests of what DVC cannot see: linked folders, plugins, own models and hub weights.
+# - DVC deletes outputs before it looks for inputs. `persist` keeps pulled results where the raw data is absent.
+# - The cheap stages that read the user's data come first, so that a mistake there shows before a long run.
 stages:
   settings:
-    desc: Check params.yaml and the inputs that it names, before any work
-    cmd: python -m stages.settings work/settings.json
-    deps:
-      - stages/settings.py
-      - stages/results.py
-      - perturblab/core
-      - perturblab/settings
+    desc: Check params.yaml before any work, and stamp the texts that it names
+    cmd: python -m stages.settings work/settings.json work/inputs/text
+    always_changed: true
     params:
       - params.yaml:
     outs:
       - work/settings.json
+      - work/inputs/text
+
+  inputs:
+    foreach: [events, vision]
+    do:
+      desc: Fetch a track's published weights, check its plugins, and stamp both
+      cmd: python -m stages.inputs ${item} work/inputs/${item}
+      always_changed: true
+      deps:
+        - work/inputs/text/checked.json
+      outs:
+        - work/inputs/${item}
+
+  images:
+    desc: List the images and their labels, and choose the photos kept apart for tuning
+    cmd: python -m stages.images work/vision/images
+    deps:
+      - stages/images.py
+      - perturblab/core/files.py
+      - perturblab/settings/vision.py
+      - perturblab/vision/data/demo_photos.py
+      - perturblab/vision/data/label_files.py
+      - perturblab/vision/data/listing.py
+      - perturblab/vision/data/pixels.py
+      - perturblab/vision/data/storage.py
+      - work/inputs/vision/images.json
+      - ${vision.images.folder}
+      - ${vision.images.labels}
+    params: [seed, vision.images]
+    outs:
+      - work/vision/images: {persist: true}
 
   crawl:
     desc: Add the sites' new pages to data/archive, which DVC never touches, and extract every article so far.
     cmd: python -m stages.crawl data/archive work/news/crawl
     deps:
       - stages/crawl.py
-      - perturblab/core
-      - perturblab/settings/news.py
+      - perturblab/core/dates.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/news/corpus_file.py
       - perturblab/news/crawler
       - perturblab/news/pages
-      - perturblab/news/corpus_file.py
-      - perturblab/news/dates.py
       - perturblab/news/snapshot.py
+      - perturblab/settings/news.py
+      - work/inputs/text/checked.json
       - ${news.demo_articles}
     params:
       - news.as_of
@@ -33,41 +67,60 @@ stages:
       - news.fetch
       - news.sites
     outs:
-      - work/news/crawl
+      - work/news/crawl: {persist: true}  # also keeps it from the run cache, which would bring back fewer articles
 
   corpus:
     desc: Merge the reprints among the crawl's articles, or those of your own file.
     cmd: python -m stages.corpus work/news/corpus.jsonl work/results/events/corpus.json
     deps:
       - stages/corpus.py
-      - perturblab/core
-      - perturblab/settings/news.py
+      - perturblab/core/dates.py
+      - perturblab/core/duplicates.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/results.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
       - perturblab/news/corpus.py
       - perturblab/news/corpus_file.py
-      - perturblab/news/dates.py
-      - perturblab/news/duplicates.py
       - perturblab/news/snapshot.py
+      - perturblab/settings/news.py
+      - work/inputs/text/checked.json
       - ${news.corpus_source}
     params:
       - news.corpus_source
       - news.duplicate_threshold
     outs:
-      - work/news/corpus.jsonl
-      - work/results/events/corpus.json
+      - work/news/corpus.jsonl: {persist: true}
+      - work/results/events/corpus.json: {persist: true}
 
   prelabel:
     desc: Label the articles that mention an exercise, by rules or a model, and write Label Studio tasks
     cmd: python -m stages.prelabel work/news/corpus.jsonl work/events/prelabel
     deps:
       - stages/prelabel.py
-      - perturblab/core
+      - perturblab/core/duplicates.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/corrections.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/label_studio
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/encoders/attention.py
+      - perturblab/events/encoders/dropout.py
+      - perturblab/events/encoders/network.py
+      - perturblab/events/encoders/tokenizer.py
+      - perturblab/events/labelling/prelabel.py
+      - perturblab/events/labelling/rules
+      - perturblab/events/models
       - perturblab/settings/events.py
       - perturblab/settings/labels.py
-      - perturblab/events/data
-      - perturblab/events/encoders
-      - perturblab/events/labelling
-      - perturblab/events/models
-      - perturblab/news/duplicates.py
+      - work/inputs/text/labels.json
       - work/news/corpus.jsonl
       - ${labels.schema_file}
       - ${labels.prelabel_model}
@@ -78,18 +131,30 @@ stages:
       - labels.prelabel_model
       - labels.corrections
     outs:
-      - work/events/prelabel
+      - work/events/prelabel: {persist: true}
 
   jsee:
     desc: Build JsEE; corrections win over given labels, which win over machine labels
     cmd: python -m stages.jsee work/news/corpus.jsonl work/events/prelabel/labelled.jsonl work/events/jsee
     deps:
       - stages/jsee.py
-      - perturblab/core
+      - perturblab/core/dates.py
+      - perturblab/core/duplicates.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/corrections.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/label_studio
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/data/splitting.py
+      - perturblab/events/labelling/jsee.py
+      - perturblab/events/labelling/rules
       - perturblab/settings/labels.py
-      - perturblab/events/data
-      - perturblab/events/labelling
-      - perturblab/news/duplicates.py
+      - work/inputs/text/labels.json
       - work/news/corpus.jsonl
       - work/events/prelabel/labelled.jsonl
       - ${labels.schema_file}
@@ -101,7 +166,7 @@ stages:
       - labels.corrections
       - labels.keep_machine_labels
     outs:
-      - work/events/jsee
+      - work/events/jsee: {persist: true}
 
   download:
     foreach: ${labels.downloads}
@@ -110,9 +175,10 @@ stages:
       cmd: python -m stages.download ${key} work/events/downloads/${key}
       deps:
         - stages/download.py
-        - perturblab/core
-        - perturblab/settings/labels.py
+        - perturblab/core/files.py
         - perturblab/events/data/download.py
+        - perturblab/settings/labels.py
+        - work/inputs/text/checked.json
       params:
         - labels.downloads.${key}
       outs:
@@ -125,19 +191,34 @@ stages:
       cmd: python -m stages.split ${key} work/events/data/${key} work/results/events/split/${key}.json
       deps:
         - stages/split.py
-        - perturblab/core
+        - perturblab/core/dates.py
+        - perturblab/core/duplicates.py
+        - perturblab/core/files.py
+        - perturblab/core/json_records.py
+        - perturblab/core/results.py
+        - perturblab/core/text.py
+        - perturblab/core/text_records.py
+        - perturblab/events/data/card.py
+        - perturblab/events/data/corrections.py
+        - perturblab/events/data/datasets.py
+        - perturblab/events/data/formats.py
+        - perturblab/events/data/label_studio
+        - perturblab/events/data/records.py
+        - perturblab/events/data/schema.py
+        - perturblab/events/data/sources.py
+        - perturblab/events/data/splitting.py
         - perturblab/settings/labels.py
-        - perturblab/events/data
-        - perturblab/news/duplicates.py
+        - work/inputs/text/datasets/${key}.json
         - ${item.path}
-        - ${item.schema_file}
+        - ${labels.corrections}
       params:
         - seed
         - labels.datasets.${key}
         - labels.split
+        - labels.corrections
       outs:
-        - work/events/data/${key}
-        - work/results/events/split/${key}.json
+        - work/events/data/${key}: {persist: true}
+        - work/results/events/split/${key}.json: {persist: true}
 
   train:
     matrix:
@@ -152,13 +233,22 @@ stages:
       work/results/events/train/${key}.json
     deps:
       - stages/train.py
-      - perturblab/core
-      - perturblab/settings/events.py
-      - perturblab/events/data
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/results.py
+      - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
       - perturblab/events/encoders
       - perturblab/events/models
       - perturblab/events/scoring
       - perturblab/events/training
+      - perturblab/settings/events.py
+      - work/inputs/events/systems/${item.system}.json
       - work/events/data/${item.dataset}/train.jsonl
       - work/events/data/${item.dataset}/dev.jsonl
       - work/events/data/${item.dataset}/schema.jsonl
@@ -186,14 +276,26 @@ stages:
       work/results/events/evaluate/${key}.json
     deps:
       - stages/evaluate.py
-      - perturblab/core
-      - perturblab/settings/events.py
-      - perturblab/events/data
-      - perturblab/events/encoders
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/results.py
+      - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/encoders/attention.py
+      - perturblab/events/encoders/dropout.py
+      - perturblab/events/encoders/network.py
+      - perturblab/events/encoders/tokenizer.py
       - perturblab/events/models
+      - perturblab/events/results/evaluation.py
       - perturblab/events/scoring
       - perturblab/events/training/seen.py
-      - perturblab/events/results/evaluation.py
+      - perturblab/settings/events.py
+      - work/inputs/events/systems/${item.system}.json
       - work/events/data/${item.dataset}/test.jsonl
       - work/events/data/${item.dataset}/card.json
       - work/events/models/${key}
@@ -215,13 +317,23 @@ stages:
         work/results/events/transfer/${key}.json
       deps:
         - stages/train.py
-        - perturblab/core
-        - perturblab/settings/events.py
-        - perturblab/events/data
+        - perturblab/core/files.py
+        - perturblab/core/json_records.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/core/text_records.py
+        - perturblab/events/data/formats.py
+        - perturblab/events/data/records.py
+        - perturblab/events/data/schema.py
+        - perturblab/events/data/sources.py
         - perturblab/events/encoders
         - perturblab/events/models
         - perturblab/events/scoring
         - perturblab/events/training
+        - perturblab/settings/events.py
+        - work/inputs/events/systems/${item.system}.json
+        - work/inputs/events/transfers/${key}.json
         - work/events/data/${item.dataset}/train.jsonl
         - work/events/data/${item.dataset}/dev.jsonl
         - work/events/data/${item.dataset}/schema.jsonl
@@ -248,14 +360,26 @@ stages:
         work/results/events/evaluate_transfer/${key}.json
       deps:
         - stages/evaluate.py
-        - perturblab/core
-        - perturblab/settings/events.py
-        - perturblab/events/data
-        - perturblab/events/encoders
+        - perturblab/core/files.py
+        - perturblab/core/json_records.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/core/text_records.py
+        - perturblab/events/data/formats.py
+        - perturblab/events/data/records.py
+        - perturblab/events/data/schema.py
+        - perturblab/events/data/sources.py
+        - perturblab/events/encoders/attention.py
+        - perturblab/events/encoders/dropout.py
+        - perturblab/events/encoders/network.py
+        - perturblab/events/encoders/tokenizer.py
         - perturblab/events/models
+        - perturblab/events/results/evaluation.py
         - perturblab/events/scoring
         - perturblab/events/training/seen.py
-        - perturblab/events/results/evaluation.py
+        - perturblab/settings/events.py
+        - work/inputs/events/systems/${item.system}.json
         - work/events/data/${item.dataset}/test.jsonl
         - work/events/data/${item.dataset}/card.json
         - work/events/models/${key}
@@ -275,12 +399,23 @@ stages:
         work/events/extracted/${key}.jsonl work/events/extracted/${key}.csv
       deps:
         - stages/extract.py
-        - perturblab/core
-        - perturblab/settings/events.py
-        - perturblab/events/data
-        - perturblab/events/encoders
+        - perturblab/core/files.py
+        - perturblab/core/json_records.py
+        - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/core/text_records.py
+        - perturblab/events/data/formats.py
+        - perturblab/events/data/records.py
+        - perturblab/events/data/schema.py
+        - perturblab/events/data/sources.py
+        - perturblab/events/encoders/attention.py
+        - perturblab/events/encoders/dropout.py
+        - perturblab/events/encoders/network.py
+        - perturblab/events/encoders/tokenizer.py
         - perturblab/events/models
         - perturblab/events/results/table.py
+        - perturblab/settings/events.py
+        - work/inputs/events/extractions/${key}.json
         - work/news/corpus.jsonl
         - ${item.model}
       params:
@@ -290,18 +425,32 @@ stages:
         - work/events/extracted/${key}.jsonl
         - work/events/extracted/${key}.csv
 
-  images:
-    desc: List the images and their labels, and choose the photos kept apart for tuning
-    cmd: python -m stages.images work/vision/images
+  exercises:
+    desc: Merge the labelled articles into a table of real exercises, with ISO dates and country codes
+    cmd: python -m stages.exercises work/events/exercises
     deps:
-      - stages/images.py
-      - perturblab/core
-      - perturblab/settings/vision.py
-      - perturblab/vision/data
-      - ${vision.images.folder}
-      - ${vision.images.labels}
-    params: [seed, vision.images]
-    outs: [work/vision/images]
+      - stages/exercises.py
+      - perturblab/core/dates.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/countries.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/data/spans.py
+      - perturblab/events/exercises
+      - perturblab/events/labelling/rules
+      - perturblab/settings/exercises.py
+      - perturblab/settings/labels.py
+      - work/inputs/text/checked.json
+      - ${exercises.labels}
+    params:
+      - exercises
+    outs:
+      - work/events/exercises: {persist: true}
 
   clean:
     foreach: ${vision.models}
@@ -311,13 +460,30 @@ stages:
       cmd: python -m stages.clean ${key} work/vision/images work/vision/clean/${key}
       deps:
         - stages/clean.py
-        - perturblab/core
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
         - perturblab/settings/vision.py
-        - perturblab/vision/data
-        - perturblab/vision/models
+        - perturblab/vision/data/classes.py
+        - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/cleaning.py
+        - perturblab/vision/data/demo_photos.py
+        - perturblab/vision/data/label_files.py
+        - perturblab/vision/data/listing.py
+        - perturblab/vision/data/pixels.py
+        - perturblab/vision/data/storage.py
+        - perturblab/vision/models/allocator.py
+        - perturblab/vision/models/classifier.py
+        - perturblab/vision/models/folding.py
+        - perturblab/vision/models/frozen_layers.py
+        - perturblab/vision/models/load.py
+        - perturblab/vision/models/preprocessing.py
+        - perturblab/vision/models/published.py
+        - perturblab/vision/models/weights.py
+        - work/inputs/vision/images.json
+        - work/inputs/vision/models/${key}.json
         - work/vision/images
         - ${vision.images.folder}
-        - ${item.files}
       params: [device, vision.images.folder, "vision.models.${key}"]
       outs: ["work/vision/clean/${key}"]
 
@@ -332,11 +498,25 @@ stages:
       work/vision/pairs/${item.model}/${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
     deps:
       - stages/attack.py
-      - perturblab/core
+      - perturblab/core/files.py
+      - perturblab/core/results.py
+      - perturblab/core/runtime.py
       - perturblab/settings/vision.py
-      - perturblab/vision/attacks
-      - perturblab/vision/data
+      - perturblab/vision/attacks/attacker.py
+      - perturblab/vision/attacks/batched.py
+      - perturblab/vision/attacks/carlini.py
+      - perturblab/vision/attacks/eight_bit.py
+      - perturblab/vision/attacks/estimator.py
+      - perturblab/vision/attacks/pairs.py
+      - perturblab/vision/attacks/sparse_l1.py
+      - perturblab/vision/attacks/table.py
+      - perturblab/vision/attacks/tuning.py
+      - perturblab/vision/data/clean_set.py
+      - perturblab/vision/data/pair_set.py
+      - perturblab/vision/data/storage.py
       - perturblab/vision/models
+      - work/inputs/vision/models/${item.model}.json
+      - work/inputs/vision/attacks/${item.attack}.json
       - work/vision/clean/${item.model}
     params: [seed, device, vision.tuning, "vision.models.${item.model}", "vision.attacks.${item.attack}"]
     outs:
@@ -353,14 +533,27 @@ stages:
       deps:
         - stages/calibrate.py
         - stages/open_bench.py
-        - perturblab/core
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
         - perturblab/settings/detect.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
-        - perturblab/vision/data
-        - perturblab/vision/detectors
-        - perturblab/vision/evaluation
+        - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/storage.py
+        - perturblab/vision/detectors/base.py
+        - perturblab/vision/detectors/cam_edit.py
+        - perturblab/vision/detectors/colour_noise.py
+        - perturblab/vision/detectors/filters.py
+        - perturblab/vision/detectors/fmd.py
+        - perturblab/vision/detectors/fusion.py
+        - perturblab/vision/detectors/squeezing.py
+        - perturblab/vision/evaluation/arrays.py
+        - perturblab/vision/evaluation/bench.py
+        - perturblab/vision/evaluation/measurements.py
+        - perturblab/vision/evaluation/tuning.py
         - perturblab/vision/models
+        - work/inputs/vision/models/${key}.json
         - work/vision/clean/${key}
       params:
         - seed
@@ -390,14 +583,26 @@ stages:
     deps:
       - stages/detect.py
       - stages/open_bench.py
-      - perturblab/core
+      - perturblab/core/files.py
+      - perturblab/core/results.py
+      - perturblab/core/runtime.py
       - perturblab/settings/detect.py
       - perturblab/settings/vision.py
       - perturblab/vision/cams
-      - perturblab/vision/data
+      - perturblab/vision/data/clean_set.py
+      - perturblab/vision/data/pair_set.py
+      - perturblab/vision/data/storage.py
       - perturblab/vision/detectors
-      - perturblab/vision/evaluation
+      - perturblab/vision/evaluation/arrays.py
+      - perturblab/vision/evaluation/bench.py
+      - perturblab/vision/evaluation/curves.py
+      - perturblab/vision/evaluation/findings.py
+      - perturblab/vision/evaluation/judge.py
+      - perturblab/vision/evaluation/measurements.py
+      - perturblab/vision/evaluation/trial.py
+      - perturblab/vision/evaluation/tuning.py
       - perturblab/vision/models
+      - work/inputs/vision/models/${item.model}.json
       - work/vision/clean/${item.model}
       - work/vision/pairs/${item.model}/${item.attack}
       - work/vision/scores/${item.model}/clean.npz
@@ -427,10 +632,12 @@ stages:
         work/vision/gallery/${key}.png work/results/vision/compare/${key}.json
       deps:
         - stages/compare.py
-        - perturblab/core
+        - perturblab/core/files.py
+        - perturblab/core/results.py
         - perturblab/settings/detect.py
         - perturblab/settings/vision.py
-        - perturblab/vision/data
+        - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/storage.py
         - perturblab/vision/evaluation/arrays.py
         - perturblab/vision/evaluation/fmd_table.py
         - work/vision/clean/${key}
@@ -451,14 +658,26 @@ stages:
       deps:
         - stages/study.py
         - stages/open_bench.py
-        - perturblab/core
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
         - perturblab/settings/detect.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
-        - perturblab/vision/data
+        - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/pair_set.py
+        - perturblab/vision/data/storage.py
         - perturblab/vision/detectors
-        - perturblab/vision/evaluation
+        - perturblab/vision/evaluation/arrays.py
+        - perturblab/vision/evaluation/bench.py
+        - perturblab/vision/evaluation/curves.py
+        - perturblab/vision/evaluation/judge.py
+        - perturblab/vision/evaluation/measurements.py
+        - perturblab/vision/evaluation/studies.py
+        - perturblab/vision/evaluation/trial.py
+        - perturblab/vision/evaluation/tuning.py
         - perturblab/vision/models
+        - work/inputs/vision/models/${key}.json
         - work/vision/clean/${key}
         - work/vision/pairs/${key}
         - work/vision/scores/${key}/clean.npz
@@ -490,14 +709,24 @@ stages:
       deps:
         - stages/adaptive.py
         - stages/open_bench.py
-        - perturblab/core
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
         - perturblab/settings/detect.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
-        - perturblab/vision/data
+        - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/storage.py
         - perturblab/vision/detectors
-        - perturblab/vision/evaluation
+        - perturblab/vision/evaluation/adaptive.py
+        - perturblab/vision/evaluation/arrays.py
+        - perturblab/vision/evaluation/bench.py
+        - perturblab/vision/evaluation/curves.py
+        - perturblab/vision/evaluation/judge.py
+        - perturblab/vision/evaluation/measurements.py
+        - perturblab/vision/evaluation/tuning.py
         - perturblab/vision/models
+        - work/inputs/vision/models/${key}.json
         - work/vision/clean/${key}
         - work/vision/scores/${key}/clean.npz
       params:
@@ -524,8 +753,15 @@ stages:
       deps:
         - stages/tables.py
         - stages/results.py
-        - perturblab/core
-        - perturblab/report/tables
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/report/tables/catalogue.py
+        - perturblab/report/tables/export.py
+        - perturblab/report/tables/markup.py
+        - perturblab/report/tables/papers
+        - perturblab/report/tables/plots.py
+        - perturblab/report/tables/published.py
+        - perturblab/report/tables/table.py
         - work/settings.json
         - work/results/${item}
       metrics:
@@ -542,9 +778,23 @@ stages:
     deps:
       - stages/report.py
       - stages/results.py
-      - perturblab/core
-      - perturblab/events/data
-      - perturblab/report
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/results.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/report/page
+      - perturblab/report/tables/catalogue.py
+      - perturblab/report/tables/export.py
+      - perturblab/report/tables/markup.py
+      - perturblab/report/tables/papers
+      - perturblab/report/tables/plots.py
+      - perturblab/report/tables/published.py
+      - perturblab/report/tables/table.py
+      - perturblab/settings/vision.py
       - perturblab/workspace/git.py
       - work/settings.json
       - work/tables

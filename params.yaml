@@ -1,4 +1,4 @@
-# The live settings. `perturblab profile NAME` overwrites the keys that profiles/NAME.yaml lists, and keeps the rest.
+# The live settings. `perturblab profile NAME` sets the keys that profiles/NAME.yaml lists; the entries that you added stay.
 # A path of data/none means "no file".
 profile: demo  # the profile last applied
 seed: 0  # for splits, image order, attacks and detectors; events.seeds is for training
@@ -7,7 +7,7 @@ device: auto  # auto takes CUDA, then MPS, then the CPU; or name cpu, mps, cuda 
 news:
   corpus_source: work/news/crawl  # the crawl, or your own file of {"text": ...} records
   duplicate_threshold: 0.8  # articles at least this similar are merged into the earliest
-  as_of: first  # names the crawl: change it, say to today's date, to fetch what is new
+  as_of: "first"  # names the crawl: put something new between the quotes to fetch what is new
   articles_per_crawl: 10000  # the most new pages for one value of as_of
   demo_articles: data/demo/articles.jsonl  # served on loopback as demo.invalid
   fetch:
@@ -33,6 +33,7 @@ labels:
   corrections: data/corrections  # Label Studio exports; these win over all other labels
   keep_machine_labels: true  # false: JsEE holds only corrected and given articles
   downloads: {}  # NAME: {url, sha256} of a zip archive, unpacked to work/events/downloads/NAME
+  # A data set may also have `by_date: {test: N, dev: N}`, to hold out the newest, and `corrected: true`.
   datasets:  # each is split into work/events/data/NAME
     jsee:
       path: work/events/jsee  # a labelled file, a folder with one, or a folder with train, dev and test files
@@ -82,6 +83,11 @@ events:
   extractions:  # each makes a table of the corpus's events, work/events/extracted/NAME.{jsonl,csv}
     exercises: {model: work/events/models/span-jsee-0}
 
+exercises:  # the table of real exercises, work/events/exercises; see docs/exercises.md
+  # JsEE has the best labels of each article: corrected, else given, else the machine's. Or name the rules' alone,
+  # work/events/prelabel/labelled.jsonl, a model's, work/events/extracted/NAME.jsonl, or a labelled file of your own.
+  labels: work/events/jsee/labelled.jsonl
+
 vision:
   images:
     folder: data/none  # class folders, a folder with a labels file, or unlabelled images; data/none: the demo's photos
@@ -90,7 +96,7 @@ vision:
     limit: 2000  # a larger folder is sampled at random
     tuning_share: 0.25  # photos kept apart for tuning, never in pairs
   models:  # source: a timm name, a torchvision name or module:callable; files: the folder of your own code and weights
-    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 16}
+    mobilenetv2: {source: mobilenetv2_100.ra_in1k, pairs: 16}
   attacks:  # method: see docs/attacks.md; add strength (such as 8/255) to fix it, or eight_bit: true for PNG-proof sets
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}

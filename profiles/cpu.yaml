@@ -51,10 +51,10 @@ events:
 vision:
   images: {folder: data/raw/images, labels: data/none, labelled: true, limit: 1200, tuning_share: 0.2}
   models:
-    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 500}
-    resnet50: {source: resnet50.a1_in1k, files: data/none, pairs: 50}
-    densenet201: {source: densenet201.tv_in1k, files: data/none, pairs: 50}
-    inception_v3: {source: inception_v3.tv_in1k, files: data/none, pairs: 50}
+    mobilenetv2: {source: mobilenetv2_100.ra_in1k, pairs: 500}
+    resnet50: {source: resnet50.a1_in1k, pairs: 50}
+    densenet201: {source: densenet201.tv_in1k, pairs: 50}
+    inception_v3: {source: inception_v3.tv_in1k, pairs: 50}
   attacks:
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}

@@ -52,7 +52,7 @@ vision:
     limit: 2000  # a larger folder is sampled at random
     tuning_share: 0.25
   models:  # source: a timm name, a torchvision name or module:callable; files: the folder of your own code and weights
-    mobilenetv2: {source: mobilenetv2_100.ra_in1k, files: data/none, pairs: 16}
+    mobilenetv2: {source: mobilenetv2_100.ra_in1k, pairs: 16}
   attacks:  # method: see docs/attacks.md; add strength (such as 8/255) to fix it, or eight_bit: true for PNG-proof sets
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}

@@ -86,12 +86,12 @@ events:
 vision:
   images: {folder: data/raw/imagenet, labels: data/none, labelled: true, limit: 2500, tuning_share: 0.2}
   models:
-    resnet50: {source: resnet50.tv_in1k, files: data/none, pairs: 500}
-    resnet101: {source: resnet101.tv_in1k, files: data/none, pairs: 500}
-    densenet201: {source: densenet201.tv_in1k, files: data/none, pairs: 500}
-    xception: {source: legacy_xception.tf_in1k, files: data/none, pairs: 500}
-    inception_v3: {source: inception_v3.tv_in1k, files: data/none, pairs: 500}
-    mobilenet: {source: mobilenetv1_100.ra4_e3600_r224_in1k, files: data/none, pairs: 500}
+    resnet50: {source: resnet50.tv_in1k, pairs: 500}
+    resnet101: {source: resnet101.tv_in1k, pairs: 500}
+    densenet201: {source: densenet201.tv_in1k, pairs: 500}
+    xception: {source: legacy_xception.tf_in1k, pairs: 500}
+    inception_v3: {source: inception_v3.tv_in1k, pairs: 500}
+    mobilenet: {source: mobilenetv1_100.ra4_e3600_r224_in1k, pairs: 500}
   attacks:
     fgsm_linf: {method: fgsm_linf}
     bim_linf: {method: bim_linf}

@@ -1,8 +1,13 @@
 """Which results the params call for. A matrix that shrinks leaves old files behind, so no folder is ever listed."""
 
 from itertools import product
+from pathlib import Path
 
+from perturblab.core.errors import InputError
+from perturblab.settings.base import PARAMS
 from perturblab.settings.load import Settings
+
+MODELS = Path("work/events/models")
 
 
 def trained_models(settings: Settings) -> dict[str, str]:
@@ -11,6 +16,17 @@ def trained_models(settings: Settings) -> dict[str, str]:
     runs = product(settings.labels.datasets, events.systems, events.seeds)
     trained = {f"{system}-{dataset}-{seed}": dataset for dataset, system, seed in runs}
     return trained | {name: transfer.dataset for name, transfer in events.transfers.items()}
+
+
+def require_trained(settings: Settings) -> None:
+    """Dropping a system or a data set can leave an extraction or a transfer without its model."""
+    named = {f"extractions.{name}.model": one.model for name, one in settings.events.extractions.items()}
+    named |= {f"transfers.{name}.start": one.start for name, one in settings.events.transfers.items()}
+    trained = trained_models(settings)
+    for key, path in named.items():
+        if path and path.parent == MODELS and path.name not in trained:
+            choices = f"name one of {', '.join(trained)} there, or delete" if trained else "delete"
+            raise InputError(f"events.{key}: no stage trains {path}; {choices} the entry", PARAMS)
 
 
 def result_files(settings: Settings, track: str) -> list[str]:

@@ -1,34 +1,31 @@
-"""Check the settings and the inputs that they name, and keep them with their defaults filled in."""
+"""Check the settings before any work, keep them with their defaults filled in, and stamp the texts that they name."""
 
 from pathlib import Path
 
 from perturblab.core.console import run_script
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_json
-from perturblab.settings.load import PARAMS, Settings, load_settings, require_inputs
-from stages.results import trained_models
+from perturblab.core.yaml_files import read_yaml
+from perturblab.settings.base import PARAMS, Section
+from perturblab.settings.load import check_inputs, load_settings
+from stages.results import require_trained
+from stages.support.declarations import ABSENT, required_keys, value_at
+from stages.support.stamps import write_stamp
 
-MODELS = Path("work/events/models")
 
-
-def main(out: Path) -> None:
-    settings = load_settings()
-    require_inputs(settings)
+def main(out: Path, stamps: Path) -> None:
+    settings, written = load_settings(), read_yaml(PARAMS)
+    if missing := [key for key in required_keys() if value_at(written, key) is ABSENT]:
+        raise InputError(f"lacks {missing[0]}; `perturblab init . --update` adds the default", PARAMS)
     require_trained(settings)
-    if settings.vision.models and not settings.vision.attacks:
-        raise InputError("vision.attacks is empty; add an attack, or set vision.models to {} too", PARAMS)
+    labels = settings.labels
+    labels.require_corrections_used()
+    check_inputs(news=settings.news, labels=labels, exercises=settings.exercises)
     write_json(out, settings.model_dump(mode="json"))
-
-
-def require_trained(settings: Settings) -> None:
-    """Dropping a system or a data set can leave an extraction or a transfer without its model."""
-    named = {f"extractions.{name}.model": one.model for name, one in settings.events.extractions.items()}
-    named |= {f"transfers.{name}.start": one.start for name, one in settings.events.transfers.items()}
-    trained = trained_models(settings)
-    for key, path in named.items():
-        if path.parent == MODELS and path.name not in trained:
-            choices = f"name one of {', '.join(trained)} there, or delete" if trained else "delete"
-            raise InputError(f"events.{key}: no stage trains {path}; {choices} the entry", PARAMS)
+    write_stamp(stamps / "checked.json", Section())  # never changes: it only puts this stage first
+    write_stamp(stamps / "labels.json", labels.model_copy(update={"datasets": {}}))
+    for name, dataset in labels.datasets.items():
+        write_stamp(stamps / "datasets" / f"{name}.json", dataset)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import shutil
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -25,6 +26,17 @@ def atomic_path(target: Path) -> Iterator[Path]:
         if draft.is_dir() and target.is_dir():
             shutil.move(target, Path(scratch, "old"))
         draft.replace(target)
+
+
+def files_under(place: Path, *, follow_links: bool = False) -> Iterator[Path]:
+    """A file itself, or a folder's files at any depth, without drafts and bytecode."""
+    if place.is_file():
+        yield place
+    for root, folders, names in os.walk(place, followlinks=follow_links):
+        above = {folder.resolve() for folder in (Path(root), *Path(root).parents)} if follow_links and folders else ()
+        kept = (name for name in folders if not name.startswith((".partial-", "__pycache__")))
+        folders[:] = [name for name in kept if Path(root, name).resolve() not in above]  # a link may lead back
+        yield from (file for name in names if (file := Path(root, name)).is_file())
 
 
 def write_text(path: Path, text: str) -> None:

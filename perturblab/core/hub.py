@@ -18,7 +18,14 @@ def fetch(repo: str, patterns: Patterns) -> Path:
 
 def published_digest(repo: str, patterns: Patterns) -> str:
     """Bring the cache up to date, if the hub answers, and name the content that `fetch` now gives."""
-    folder, chosen = _snapshot(repo, patterns, (False, True))
+    return _digest(*_snapshot(repo, patterns, (False, True)))
+
+
+def cached_digest(repo: str, patterns: Patterns) -> str:
+    return _digest(*_snapshot(repo, patterns, (True, False)))
+
+
+def _digest(folder: Path, chosen: list[str]) -> str:
     files = sorted({file for pattern in chosen for file in folder.glob(pattern)})
     # The cache names each blob by its hash, which saves reading it.
     return fingerprint([(file.name, file.resolve().name if file.is_symlink() else file_digest(file)) for file in files])

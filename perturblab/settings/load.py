@@ -1,25 +1,25 @@
 """Read and validate the whole of params.yaml."""
 
+import logging
 from collections.abc import Iterator
+from datetime import date
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
-from ruamel.yaml import YAML, YAMLError
-from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from pydantic import Field, ValidationError, model_validator
 
 from perturblab.core.errors import InputError, explain, first_problem
-from perturblab.settings.base import Section
+from perturblab.core.yaml_files import line_of, parse_yaml, yaml_text
+from perturblab.settings.base import DERIVED, PARAMS, Section, leaves
 from perturblab.settings.detect import DetectSettings
 from perturblab.settings.events import EventSettings
+from perturblab.settings.exercises import ExerciseSettings
 from perturblab.settings.labels import LabelSettings
 from perturblab.settings.news import NewsSettings
 from perturblab.settings.schedule import ScheduleSettings
 from perturblab.settings.vision import VisionSettings
 
-PARAMS = Path("params.yaml")
-DERIVED = (Path("work"), Path("data/archive"))
-"""Where the pipeline writes. Any other path in the settings is an input."""
+logger = logging.getLogger(__name__)
 
 
 class Settings(Section):
@@ -29,6 +29,7 @@ class Settings(Section):
     news: NewsSettings = Field(default_factory=NewsSettings)
     labels: LabelSettings = Field(default_factory=LabelSettings)
     events: EventSettings = Field(default_factory=EventSettings)
+    exercises: ExerciseSettings = Field(default_factory=ExerciseSettings)
     vision: VisionSettings = Field(default_factory=VisionSettings)
     detect: DetectSettings = Field(default_factory=DetectSettings)
     schedule: ScheduleSettings = Field(default_factory=ScheduleSettings)
@@ -36,72 +37,47 @@ class Settings(Section):
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
         self.detect.check_names(self.vision)
+        if self.vision.models and not self.vision.attacks:
+            raise ValueError("vision.attacks is empty; add an attack, or set vision.models to {} too")
         return self
 
 
 def load_settings(path: Path = PARAMS) -> Settings:
-    text = read_params(path)
+    return parse_settings(yaml_text(path), path)
+
+
+def parse_settings(text: str, path: Path) -> Settings:
+    values = parse_yaml(text, path)
+    for key, bare in _unquoted(values):
+        problem = f'{".".join(map(str, key))}: DVC reads {bare} only in quotes; write "{bare}"'
+        raise InputError(problem, path, line_of(text, key))
     try:
-        return Settings.model_validate(parse_yaml(text, path, kind="safe"))
+        return Settings.model_validate(values)
     except ValidationError as error:
         known = {name for section in _sections(Section) for name in section.model_fields}
-        line = _line_of(parse_yaml(text, path), first_problem(error)["loc"])
-        raise InputError(explain(error, known), path, line) from None
+        raise InputError(explain(error, known), path, line_of(text, first_problem(error)["loc"])) from None
 
 
-def require_inputs(settings: Settings) -> None:
-    """Fail now, rather than hours into a run, if a file or folder that the settings name is absent."""
-    missing = [
-        f"{key}: {path} does not exist"
-        for key, path in _paths(settings, ())
-        if not (path.exists() or _is_left_to_dvc(path))
-    ]
-    if missing:
-        raise InputError("; ".join(missing), PARAMS)
+def check_inputs(**sections: Section) -> None:
+    """Name the settings whose files are absent. Only a stage that needs one fails, so that the others can run."""
+    for key, path in leaves(sections):
+        if isinstance(path, Path) and not (path.exists() or any(map(path.is_relative_to, DERIVED))):
+            logger.warning("%s: %s does not exist", ".".join(map(str, key)), path)
 
 
-def _is_left_to_dvc(path: Path) -> bool:
-    """A stage makes it, or it is under `dvc add`: a queued experiment checks out only the data that it needs."""
-    return any(place in DERIVED or Path(f"{place}.dvc").is_file() for place in (path, *path.parents))
-
-
-def read_params(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except FileNotFoundError:
-        raise InputError("not found; run this in a workspace, or make one with `perturblab init DIR`", path) from None
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text; save the file as UTF-8", path) from None
-
-
-def parse_yaml(text: str, path: Path, kind: str = "rt") -> Any:
-    """Parse as YAML 1.2, as DVC does. The default kind keeps line numbers; `safe` gives plain values."""
-    try:
-        return YAML(typ=kind).load(text)
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        raise InputError(f"invalid YAML: {getattr(error, 'problem', error)}", path, mark and mark.line + 1) from None
+def _unquoted(values: Any) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """DVC fails on a date, and passes over a key that is not text."""
+    for key, value in leaves(values):
+        if isinstance(value, date):
+            yield key, value
+        inner = values
+        for depth, part in enumerate(key, 1):
+            if isinstance(inner, dict) and not isinstance(part, str):
+                yield key[:depth], part
+            inner = inner[part]
 
 
 def _sections(base: type[Section]) -> Iterator[type[Section]]:
     for section in base.__subclasses__():
         yield section
         yield from _sections(section)
-
-
-def _line_of(node: Any, location: tuple[int | str, ...]) -> int | None:
-    line = None
-    for key in location:
-        if isinstance(node, CommentedMap) and key in (node.lc.data or ()):
-            line, node = node.lc.key(key)[0] + 1, node[key]
-        elif isinstance(node, CommentedSeq) and isinstance(key, int) and key < len(node):
-            line, node = node.lc.item(key)[0] + 1, node[key]
-    return line
-
-
-def _paths(value: Any, location: tuple[str, ...]) -> Iterator[tuple[str, Path]]:
-    if isinstance(value, Path):
-        yield ".".join(location), value
-    elif isinstance(value, BaseModel | dict):
-        for key, item in dict(value).items():
-            yield from _paths(item, (*location, key))

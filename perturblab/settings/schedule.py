@@ -1,5 +1,6 @@
 """Settings of the Prefect server, its schedules and the flow."""
 
+import re
 from datetime import UTC, datetime
 from typing import Annotated
 from zoneinfo import ZoneInfo
@@ -11,6 +12,11 @@ from perturblab.settings.base import Section
 
 
 def _check_cron(expression: str) -> str:
+    """Prefect runs the schedule by another library. Only what both read alike is taken."""
+    if len(expression.split()) == 6:
+        raise ValueError("expected five fields (minute, hour, day, month, weekday); programs differ on a sixth")
+    if re.search(r"\dL|LW", expression, re.IGNORECASE):
+        raise ValueError("Prefect does not read LW, nor a weekday followed by L")
     try:
         CronSim(expression, datetime.now(UTC))
     except CronSimError as error:

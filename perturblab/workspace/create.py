@@ -5,7 +5,9 @@ from pathlib import Path
 
 from perturblab.core.errors import InputError
 from perturblab.core.files import atomic_path
+from perturblab.settings.base import PARAMS
 from perturblab.workspace.git import git
+from perturblab.workspace.profiles import add_missing_settings
 
 LIBRARY = Path(__file__).resolve().parents[1]
 PIPELINE_CODE = ("dvc.yaml", "stages", "flows")
@@ -16,6 +18,7 @@ def init_workspace(folder: Path, *, update: bool = False) -> list[str]:
     """Fill a new or empty folder, or add to a workspace what it lacks; return the files written.
 
     `update` also replaces the pipeline's code with this version's, and needs any edits to it committed first.
+    It adds to params.yaml the keys that are new.
     """
     link = folder / LIBRARY.name
     if folder.exists() and any(folder.iterdir()) and not link.is_symlink():
@@ -30,12 +33,14 @@ def init_workspace(folder: Path, *, update: bool = False) -> list[str]:
     if update and git("status", "--porcelain", "--", *PIPELINE_CODE, cwd=folder):
         raise InputError(f"commit your changes to {', '.join(PIPELINE_CODE)} first: --update replaces them", folder)
 
-    written = []
-    for name, source in _template().items():
+    written, template = [], _template()
+    for name, source in template.items():
         if not (folder / name).exists() or (update and name.parts[0] in PIPELINE_CODE):
             with atomic_path(folder / name) as draft:
                 draft.write_bytes(source.read_bytes())
             written.append(str(name))
+    if update and add_missing_settings(folder, template[PARAMS]):
+        written.append(str(PARAMS))
     return written
 
 

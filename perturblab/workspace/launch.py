@@ -6,7 +6,8 @@ import sys
 from pathlib import Path
 from typing import Any, Literal
 
-from perturblab.settings.load import PARAMS, load_settings
+from perturblab.settings.base import PARAMS
+from perturblab.settings.load import load_settings
 
 Track = Literal["full", "events", "vision", "news"]
 

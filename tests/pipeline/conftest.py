@@ -1,14 +1,38 @@
 import os
 import shutil
 import subprocess
+import sys
 from contextlib import ExitStack, chdir
+from functools import reduce
 from pathlib import Path
 
 import pytest
 
 from flows.server import prefect_api
+from perturblab.core.files import write_json
+from perturblab.core.yaml_files import read_yaml
+from perturblab.workspace.git import git
 
 ROOT = Path(__file__).parents[2]
+
+
+def dvc(folder, command, **variables):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    words, env = [sys.executable, "-m", "dvc", *command.split()], os.environ | {"PATH": path} | variables
+    return subprocess.run(words, cwd=folder, env=env, capture_output=True, text=True, check=False)
+
+
+def commit(folder):
+    git("add", "-A", cwd=folder)
+    git("-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-qm", "Work", cwd=folder)
+
+
+def edit_params(folder, values):
+    params = read_yaml(folder / "params.yaml")
+    for key, value in values.items():
+        *sections, name = key.split(".")
+        reduce(dict.__getitem__, sections, params)[name] = value
+    write_json(folder / "params.yaml", params)
 
 
 @pytest.fixture(scope="session")

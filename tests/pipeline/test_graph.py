@@ -1,8 +1,6 @@
 """dvc.yaml, as DVC resolves it for each profile, against the code that its stages run."""
 
-import ast
 from contextlib import chdir
-from functools import cache
 from pathlib import Path
 
 import pytest
@@ -11,59 +9,61 @@ from ruamel.yaml import YAML
 from flows import tracks
 from flows.graph import read_graph, with_upstream
 from perturblab.core.errors import InputError
+from perturblab.core.yaml_files import read_yaml
 from perturblab.settings.load import load_settings
 from perturblab.workspace.create import init_workspace
 from perturblab.workspace.profiles import apply_profile
-from stages.results import result_files
-from stages.settings import require_trained
+from stages.results import require_trained, result_files
+from stages.support.declarations import ABSENT, declaration, value_at
+from tests.pipeline.code_deps import imports, with_current_code
 
 ROOT = Path(__file__).parents[2]
-LOADER = Path("perturblab/settings/load.py")
 
 
 @pytest.fixture(scope="module", params=["demo", "cpu", "paper"])
-def pipeline(request, tmp_path_factory):
+def profile(request, tmp_path_factory):
     workspace = tmp_path_factory.mktemp(request.param)
     init_workspace(workspace)
     apply_profile(request.param, workspace)
     with chdir(workspace):
-        return read_graph(), load_settings()
+        return workspace, read_graph(), load_settings()
 
 
-@cache
-def imports(path):
-    """The project's modules that a file imports, at any depth of its code."""
-    names = set()
-    for node in ast.walk(ast.parse((ROOT / path).read_text())):
-        if isinstance(node, ast.ImportFrom):
-            names |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-        elif isinstance(node, ast.Import):
-            names |= {alias.name for alias in node.names}
-    return names
+@pytest.fixture
+def pipeline(profile, monkeypatch):
+    monkeypatch.chdir(profile[0])
+    return profile[1:]
 
 
-def code_behind(script):
-    found, pending = set(), [script]
-    while pending:
-        # The loader imports every section, to validate it; a stage's results depend only on those that it reads.
-        if (path := pending.pop()) not in found | {LOADER}:
-            found.add(path)
-            stems = [name.replace(".", "/") for name in imports(path)]
-            files = [Path(stem + ending) for stem in stems for ending in (".py", "/__init__.py")]
-            pending += [file for file in files if (ROOT / file).is_file()]
-    return {path for path in found if imports(path) and path != Path("perturblab/settings/base.py")}
-
-
-def test_each_stage_is_described_and_depends_on_all_the_code_it_runs(pipeline):
+def test_each_stage_is_described_and_depends_on_just_the_code_it_runs(pipeline):
     graph, _ = pipeline
     assert all(stage.desc for stage in graph.values())
-    unlisted = {
-        f"{stage.deps[0]} needs {path}"
-        for stage in graph.values()
-        for path in code_behind(stage.deps[0])
-        if not any(map(path.is_relative_to, stage.deps))
-    }
-    assert not unlisted, "\n".join(sorted(unlisted))
+    text = (ROOT / "dvc.yaml").read_text()
+    assert text == with_current_code(text), "run `python -m tests.pipeline.code_deps`"
+
+
+@pytest.mark.parametrize("edited", ["core/console.py", "events/data/download.py", "news/pages/article.py"])
+def test_editing_code_that_training_never_runs_retrains_nothing(pipeline, edited):
+    graph, _ = pipeline
+    assert (path := Path("perturblab", edited)).is_file()
+    assert not [name for name, stage in graph.items() if stage.heavy and any(map(path.is_relative_to, stage.deps))]
+
+
+def test_settings_are_checked_before_any_stage_and_inputs_before_any_heavy_one(pipeline):
+    graph, _ = pipeline
+    for name, stage in graph.items():
+        before = with_upstream(graph, [name])
+        assert "settings" in before
+        assert not stage.heavy or {"inputs@events", "inputs@vision"} & before
+
+
+def test_a_stage_reads_its_own_declaration_as_dvc_does(pipeline):
+    graph, _ = pipeline
+    params = read_yaml(Path("params.yaml"))
+    for name, stage in graph.items():
+        declared = declaration(name, params)
+        assert set(declared.deps) - {Path("params.yaml")} == set(stage.deps) - {Path("params.yaml")}, name
+        assert ABSENT not in [value_at(params, key) for key in declared.params], name
 
 
 def test_the_tables_read_exactly_the_results_that_the_graph_makes(pipeline):
@@ -107,8 +107,9 @@ def test_a_news_refresh_trains_only_when_there_is_no_model(pipeline, tmp_path):
     [
         ("perturblab", ("dvc", "prefect", "flows", "stages")),
         ("stages", ("dvc", "prefect", "flows")),
-        ("perturblab/events", ("perturblab.vision",)),
-        ("perturblab/vision", ("perturblab.events",)),
+        ("perturblab/events", ("perturblab.vision", "perturblab.news")),
+        ("perturblab/vision", ("perturblab.events", "perturblab.news")),
+        ("perturblab/news", ("perturblab.events", "perturblab.vision")),
     ],
 )
 def test_imports_run_one_way(folder, forbidden):
@@ -120,6 +121,6 @@ def test_a_stage_declares_every_path_of_its_command():
     """A cluster node gets only what is declared."""
     for name, entry in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items():
         stage = entry.get("do", entry)
-        declared = [one if isinstance(one, str) else next(iter(one)) for one in stage["deps"] + stage["outs"]]
+        declared = [one if isinstance(one, str) else next(iter(one)) for one in stage.get("deps", []) + stage["outs"]]
         for path in (Path(word) for word in stage["cmd"].split() if word.startswith("work/")):
             assert any(path.is_relative_to(one) or Path(one).is_relative_to(path) for one in declared), (name, path)

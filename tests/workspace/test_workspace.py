@@ -8,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from perturblab.core.errors import InputError
+from perturblab.settings.load import load_settings
 from perturblab.workspace.create import init_workspace
 from perturblab.workspace.git import git
 from perturblab.workspace.profiles import apply_profile
@@ -40,6 +41,35 @@ def test_a_profile_sets_its_keys_and_switching_back_restores_every_byte(workspac
     assert params.read_text() == before
 
 
+def test_a_profile_keeps_the_sites_data_sets_and_attacks_that_the_user_added(workspace, caplog):
+    params = workspace / "params.yaml"
+    site = "    mine:  # my paper\n      lists:\n        - url: https://news.example/\n      articles: html$\n"
+    added = {
+        "  sites:  # see docs/crawling.md\n": site,
+        "  datasets:  # each is split into work/events/data/NAME\n": "    duee: {path: /my/duee}\n    own: {path: b}\n",
+        "    bim_linf: {method: bim_linf}\n": "    weak: {method: bim_linf, strength: 1/255}  # mine\n",
+    }
+    text = params.read_text().replace("epochs: 2\n", "epochs: 77\n")
+    for line, own in added.items():
+        assert line in text
+        text = text.replace(line, line + own)
+    params.write_text(text)
+    before = load(params)
+    caplog.set_level("INFO")
+    for name in ("cpu", "paper", "demo"):
+        apply_profile(name, workspace)
+        now, shipped = load(params), load(workspace / f"profiles/{name}.yaml")
+        for section, key, *own in (
+            ("news", "sites", "mine"),
+            ("labels", "datasets", "duee", "own"),
+            ("vision", "attacks", "weak"),
+        ):
+            assert now[section][key] == shipped[section][key] | {entry: before[section][key][entry] for entry in own}
+    assert "# my paper" in params.read_text()
+    assert "replaced your events.training" in caplog.text
+    assert "epochs: 77" in caplog.text
+
+
 def test_the_profiles_name_the_same_keys_so_none_inherits_anothers_data():
     def keys(name):
         sections = load(ROOT / f"profiles/{name}.yaml")
@@ -67,7 +97,9 @@ def test_init_never_loses_the_users_files(workspace, tmp_path):
     with pytest.raises(InputError, match="not empty"):
         init_workspace(tmp_path)
     (workspace / "stages/train.py").write_text("mine")
-    (workspace / "params.yaml").write_text("seed: 5")
+    (workspace / "params.yaml").write_text("seed: 5  # mine\ndetect: {draws: 3}\n")
+    (workspace / "plugins/mine.py").write_text("mine")
+    settings = load_settings(workspace / "params.yaml")
     assert init_workspace(workspace) == []
     with pytest.raises(InputError, match="commit your changes"):
         init_workspace(workspace, update=True)
@@ -75,7 +107,10 @@ def test_init_never_loses_the_users_files(workspace, tmp_path):
     git("-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "-m", "start", cwd=workspace)
     init_workspace(workspace, update=True)
     assert (workspace / "stages/train.py").read_bytes() == (ROOT / "stages/train.py").read_bytes()
-    assert (workspace / "params.yaml").read_text() == "seed: 5"
+    assert (workspace / "plugins/mine.py").read_text() == "mine"
+    assert (workspace / "params.yaml").read_text().startswith("seed: 5  # mine\n")
+    assert load_settings(workspace / "params.yaml") == settings
+    assert load(workspace / "params.yaml")["detect"].keys() == load(ROOT / "params.yaml")["detect"].keys()
 
 
 def test_the_wheel_installs_one_package_that_makes_the_same_workspace(tmp_path):

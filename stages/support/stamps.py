@@ -1,0 +1,121 @@
+"""Stamps: digests of the inputs that DVC cannot see, in one small file for each named setting, which stages depend on.
+
+DVC does not hash through linked folders, and cannot know which file holds a plugin, or what the hub serves by a name.
+"""
+
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel
+
+from perturblab.core.errors import InputError
+from perturblab.core.files import files_under, write_json
+from perturblab.core.fingerprints import code_files, file_digest, fingerprint, module_files
+from perturblab.core.hub import cached_digest, published_digest
+from perturblab.core.plugins import is_plugin, plugin_files
+from perturblab.settings.base import DERIVED, leaves
+
+STAMPS = Path("work/inputs")
+STATE = Path(".dvc/tmp/perturblab")
+
+UNDECLARED = ("files", "schema_file")
+"""Optional keys, which dvc.yaml cannot name. Their content is stamped whole; of other folders, only what is linked."""
+
+NO_EFFECT = ("console.py", "errors.py", "fingerprints.py", "hub.py", "plugins.py", "startup.py", "versions.py")
+"""The modules of perturblab/core that decide no result."""
+
+_published_digest = cache(published_digest)  # several systems share one checkpoint
+
+
+def write_stamp(path: Path, settings: BaseModel, classes: Iterable[str] = ()) -> None:
+    """`classes` adds the code of a `module:Class` that the settings call by a built-in name."""
+    whole, linked, plugins = [], [], [*classes]
+    for key, value in leaves(settings):
+        if isinstance(value, Path) and not any(map(value.is_relative_to, DERIVED)):
+            (whole if key[-1] in UNDECLARED else linked).append(str(value))
+        elif isinstance(value, str) and is_plugin(value):
+            plugins.append(value)
+        elif isinstance(value, str) and "options" in key and os.path.isfile(value):  # noqa: PTH113  (any text is safe)
+            whole.append(value)
+    for place in whole:
+        _check_out(Path(place))
+    code = {name: files for name in plugins if (files := _code_of(name, whole))}
+    hub = [(repo, tuple(patterns)) for repo, patterns in getattr(settings, "hub_files", ())]
+    stamp = {
+        "whole": {place: _digest(Path(place)) for place in whole},
+        "linked": {place: _linked_digest(Path(place)) for place in linked if not Path(place).is_file()},
+        "code": {name: _code_digest(files) for name, files in code.items()},
+        "hub": [[repo, patterns, _published_digest(repo, patterns)] for repo, patterns in hub],
+        "own_code": sorted({str(own) for files in code.values() for file in files if (own := _in_workspace(file))}),
+    }
+    write_json(path, stamp)
+
+
+def outdated(stamps: Iterable[Path]) -> Iterator[str]:
+    """What is no longer as the stamps say."""
+    for stamp in (json.loads(path.read_bytes()) for path in stamps):
+        yield from (place for place, digest in stamp["whole"].items() if _digest(Path(place)) != digest)
+        yield from (place for place, digest in stamp["linked"].items() if _linked_digest(Path(place)) != digest)
+        yield from (name for name, was in stamp["code"].items() if _code_digest(_code_of(name, stamp["whole"])) != was)
+        for repo, patterns, digest in stamp["hub"]:
+            # A cluster node's cache may be behind.
+            if cached_digest(repo, patterns) != digest and published_digest(repo, patterns) != digest:
+                yield f"the weights of {repo}"
+
+
+def stamped_files(stamp: Path) -> list[Path]:
+    """The user's files that a stage reads though dvc.yaml does not name them."""
+    fields = json.loads(stamp.read_bytes())
+    return [Path(place) for place in (*fields["whole"], *fields["own_code"])]
+
+
+def _check_out(place: Path) -> None:
+    """A queued experiment checks out only the data under `dvc add` that dvc.yaml names."""
+    added = [f"{above}.dvc" for above in (place, *place.parents) if Path(f"{above}.dvc").is_file()]
+    if added and not place.exists():
+        subprocess.run([sys.executable, "-m", "dvc", "--quiet", "checkout", *added], check=False)
+
+
+def _code_of(name: str, folders: Iterable[str]) -> set[Path]:
+    """Empty where the text only looks like `module:Class`. A model's module lies among its own files."""
+    module = name.partition(":")[0].removesuffix(".py").replace("/", ".")
+    sources = [file for folder in folders for file in module_files(module, Path(folder))]
+    with suppress(InputError):
+        sources = sources or plugin_files(name)
+    return {file for file in code_files(*sources) if file.parent.name != "core" or file.name not in NO_EFFECT}
+
+
+def _code_digest(files: set[Path]) -> str:
+    return fingerprint(sorted(map(file_digest, files)))
+
+
+def _in_workspace(file: Path) -> Path | None:
+    is_installed = {"site-packages", "perturblab"} & set(Path(os.path.relpath(file)).parts)
+    return file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) and not is_installed else None
+
+
+def _linked_digest(folder: Path) -> str | None:
+    links = [Path(root, name) for root, names, _ in os.walk(folder) for name in sorted(names)]
+    digests = {str(link.relative_to(folder)): _digest(link) for link in links if link.is_symlink()}
+    return fingerprint(digests) if digests else None
+
+
+def _digest(place: Path) -> str:
+    """Of content, so that another clone gets the same. A file is read again only when its size or times change."""
+    memory = STATE / f"{fingerprint(str(place.absolute()))}.json"
+    known: dict[str, Any] = json.loads(memory.read_bytes()) if memory.is_file() else {}
+    found = {}
+    for file in files_under(place, follow_links=True):
+        stat, name = file.stat(), ascii(str(file.relative_to(place)))
+        state = [stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns]
+        found[name] = known[name] if known.get(name, [])[1:] == state else [file_digest(file), *state]
+    if found != known:
+        write_json(memory, found)
+    return fingerprint({name: digest for name, (digest, *_) in found.items()})
