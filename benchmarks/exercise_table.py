@@ -12,6 +12,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from itertools import combinations
 from math import comb
 from pathlib import Path
 from statistics import quantiles
@@ -50,7 +51,7 @@ def align(gold: list[Record], answers: dict[str, list[Any]], labelled: list[Reco
         passages = Article(by_id[article.id], None).passages()
         mentions = []
         for passage in passages:
-            place = passage.event.trigger_start, passage.sentence.text.strip()
+            place = passage.event.trigger_start, passage.quotation
             mentions.append(next(m for m in found[article.id] if (m["trigger_start_index"], m["sentence"]) == place))
             found[article.id].remove(mentions[-1])
         costs = {
@@ -86,6 +87,8 @@ def scores(pairs: list[Pair]) -> dict[str, float]:
     right = pairs_within([(one.gold["exercise"], one.found["exercise"]) for one in both])
     true = pairs_within([one.gold["exercise"] for one in pairs if one.gold["exercise"]])
     merged = pairs_within([one.found["exercise"] for one in pairs if one.found["exercise"]])
+    partners = [[set(combinations(side["countries"], 2)) for side in (one.gold, one.found)] for one in pairs]
+    true_partners = sum(len(gold & found) for gold, found in partners)
     given = [one for one in pairs if len(one.found["start"] or "") >= 7]
     return {
         "start_month": share("start", 7, 7),
@@ -95,6 +98,8 @@ def scores(pairs: list[Pair]) -> dict[str, float]:
         "start_exact": share("start", 10, 4),
         "end_month": share("end", 7, 7),
         "countries_f1": 2 * shared / max(codes, 1),
+        "partners_precision": true_partners / max(sum(len(found) for _, found in partners), 1),
+        "partners_recall": true_partners / max(sum(len(gold) for gold, _ in partners), 1),
         "pairs_precision": right / max(merged, 1),
         "pairs_recall": right / max(true, 1),
         "pairs_f1": 2 * right / max(true + merged, 1),

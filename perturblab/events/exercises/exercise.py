@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from perturblab.events.exercises.mentions import Mention
-from perturblab.events.exercises.periods import Period
+from perturblab.events.exercises.periods import DAY, MONTH, YEAR, Period
 from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
 
 
@@ -41,7 +41,9 @@ def _agreed(periods: Iterable[Period | None], earliest: bool) -> Period | None:
     A report from the middle of an exercise gives its own day, so ties go to the earliest start and the latest end.
     """
     stated = sorted(filter(None, periods), key=lambda one: one.first, reverse=not earliest)
-    for precision in (4, 7, 10):
+    if any(one.precision >= MONTH and not one.inferred for one in stated):
+        stated = [one for one in stated if not one.inferred]
+    for precision in (YEAR, MONTH, DAY):
         if votes := Counter(one.iso[:precision] for one in stated if one.precision >= precision):
             winner = votes.most_common(1)[0][0]
             stated = [one for one in stated if one.iso.startswith(winner)]

@@ -9,7 +9,7 @@ from perturblab.events.countries import ALLIANCES
 from perturblab.events.exercises.mentions import Mention
 from perturblab.events.exercises.names import Name, likeness
 from perturblab.events.exercises.participants import without_countries
-from perturblab.events.exercises.periods import DAY, MONTH
+from perturblab.events.exercises.periods import DAY, MONTH, Period
 
 Days = tuple[int, int]
 """The first and the last day, as ordinals."""
@@ -44,7 +44,7 @@ class Traits:
 
     @classmethod
     def of(cls, mention: Mention) -> "Traits":
-        start, end = (one if one and one.precision >= MONTH else None for one in (mention.start, mention.end))
+        start, end = (_if_stated(one) for one in (mention.start, mention.end))
         days = None
         if start or end:
             first = start.first.toordinal() if start else end.first.toordinal() - _USUAL_LENGTH  # type: ignore[union-attr]
@@ -121,7 +121,8 @@ def evidence(traits: Traits, group: Group) -> float:
         return 0
     sides, gap = _sides(mention, group), _gap(traits.around, group.days or group.around)
     # Foreign names are translated freely (利剑, 锐剑), so between the same countries one common character will do.
-    if name and (name >= 0.8 or (name > 0.3 and sides > 0.5)) and (weight := _as_namesakes(traits, group, gap, sides)):
+    namesakes = name and name >= (0.3 if sides > 0.5 else 0.8 if sides >= 0 else 1)
+    if name and namesakes and (weight := _as_namesakes(traits, group, gap, sides)):
         return weight + name + max(sides, 0)
     return _by_circumstances(traits, group, gap, sides, name) if sides >= 0 else 0
 
@@ -134,7 +135,8 @@ def _as_namesakes(traits: Traits, group: Group, gap: int | None, sides: float) -
     if sides < 0:
         # One name may serve with each of several partners; but of many, each article names the few that it cares for.
         many = max(len(traits.mention.countries), len(group.countries)) > 2
-        if not (many or _same_place(traits, group) > 0.5 or (gap is not None and gap <= _SAME_TIME)):
+        at_once = gap is not None and gap <= _SAME_TIME
+        if not (at_once if dated else many or _same_place(traits, group) > 0.5 or (at_once and numbered)):
             return 0
     if numbered or (traits.year and traits.year == group.year and not dated):
         return 3 if numbered else 2
@@ -160,7 +162,7 @@ def _by_circumstances(traits: Traits, group: Group, gap: int | None, sides: floa
     elif dated and group.exact and mention.start and mention.start.precision == DAY:
         weight -= 0.2
     if name is not None:
-        weight += 0.3 if name > 0.3 else -0.5
+        weight += 0.3 if name > 0.3 else -0.7
     if traits.places and group.places:
         place = _same_place(traits, group)
         weight += 0.6 * place if place > 0.3 else -0.3
@@ -195,9 +197,15 @@ def _sides(mention: Mention, group: Group) -> float:
         return 0.3 + 0.5 * len(shared) / len(ours | theirs)
     if shared & _ALLIANCES:
         return 0.6
+    if not shared and (ours <= _ALLIANCES or theirs <= _ALLIANCES):
+        return 0
     if ours - shared and theirs - shared:
         return -1
     return 0.25 if mention.joint == group.joint else 0
+
+
+def _if_stated(period: Period | None) -> Period | None:
+    return period if period and period.precision >= MONTH and not period.inferred else None
 
 
 def _gap(one: Days | None, other: Days | None) -> int | None:

@@ -55,7 +55,7 @@ def read_mentions(article: Article) -> Iterator[Mention]:
             reported=article.date,
             url=url if isinstance(url, str) else None,
             trigger_start=passage.event.trigger_start,
-            sentence=passage.sentence.text.strip(),
+            sentence=passage.quotation,
             joint=kind == JOINT or (kind != NATIONAL and len(countries) > 1),
             name=name,
             start=start,

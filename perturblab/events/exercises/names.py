@@ -7,7 +7,7 @@ from dataclasses import dataclass
 _YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?!\d)年?度?")
 _EDITION = re.compile(r"(?<![a-z])[ivx]{1,5}$|\d+")
 _GLOSS = re.compile(r"(?<=.)\([^)]*\)")
-_KIND = re.compile(r"(?:联合|多国|军事|年度|系列|实兵)*(?:演习|军演|演练|联演|联训)$|号$|[\W\d_]")
+_KIND = re.compile(r"(?:联合|多国|军事|年度|系列|实兵)*(?:演习|军演|演练)$|号$|[\W\d_]")
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx".split()  # noqa: SIM905
 
 
@@ -51,4 +51,4 @@ def likeness(one: str, other: str) -> float:
     remaining = iter(long)
     if len(short) > 1 and (long.startswith(short) if short.isascii() else all(char in remaining for char in short)):
         return 0.8
-    return 0.0 if short.isascii() else 0.7 * len(set(short) & set(long)) / len(set(short))
+    return 0.0 if short.isascii() or len(long) > len(short) + 1 else 0.7 * len(set(short) & set(long)) / len(set(short))

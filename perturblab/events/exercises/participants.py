@@ -9,7 +9,7 @@ from perturblab.events.countries import ABBREVIATIONS, ALLIANCES, CODES
 from perturblab.events.data.records import Argument
 from perturblab.events.exercises.passages import COUNTRY, EQUIPMENT, NAME, PLACE, UNIT, Article, Passage, offset
 from perturblab.events.labelling.rules.countries import find_countries
-from perturblab.events.labelling.rules.labeller import JOINT
+from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
 
 _CODES = CODES | ALLIANCES
 _NAMES = "|".join(map(re.escape, sorted(_CODES, key=len, reverse=True)))
@@ -37,6 +37,9 @@ _ASIDE = re.compile(
     "(?:国家|成员国)?的?(?:边[境界]|东扩|标准|秘书长|总部|峰会|代号|称|官员|发言人|侦察机|防长|“和平伙伴)"
 )
 _TAKES_PART = re.compile("[^，；]{0,20}(?:演习|军演|联演|参加|参演|参与)")
+_INVOLVED = re.compile("参[加演与训]|联合|共同|一[同起]|举[行办]|主[办导]|派[出遣]|出动|来自|、")
+_LOOKS_ON = re.compile(".{0,12}(?:监[视控]|跟踪|回应|抗议|警告|指责|谴责|反对|担[忧心]|关注|批评|表示|认为|报道|称$)")
+_SURE_SPAN = 0.97
 
 # Forces and formations that only one country has.
 _OWN_FORCES = {
@@ -53,32 +56,51 @@ _OWN_FORCES = {
     "TWN": re.compile("海巡署|汉光"),
 }
 # The Chinese press leaves its own country unsaid.
-_HOME_FORCES = re.compile("某[旅团部师营]|某.{1,6}[旅团队]|通讯员")
+_HOME_FORCES = re.compile("某[旅团部师营]|某.{1,6}[旅团师队]|通讯员")
 
 
 def read_participants(passage: Passage) -> frozenset[str]:
-    article, joint = passage.article, passage.event.type == JOINT
-    named = [_in_country(span.text, article) for span in passage.spans(COUNTRY)]
-    codes = {code for found in named for code in found}
-    codes.update(code for span in passage.spans(UNIT) for code in _owners(span, article))
-    if joint or not codes:  # a lone country's weapons are its own, whoever made them
-        codes.update(
-            code for span in passage.spans(EQUIPMENT) for code in _owners(span, article) if code in CODES.values()
-        )
-    if joint or not codes:
-        unowned = (span for span in passage.spans(UNIT, EQUIPMENT) if not _owners(span, article))
-        codes.update(code for span in unowned for code in _by_own_forces(span.text))
-    if joint:
-        codes.update(_alliances(passage))
+    """A joint exercise has at least two sides, and any other has one: those that no span names are looked for."""
+    joint = passage.event.type == JOINT
+    claims = [(code, span) for span in passage.spans(COUNTRY, UNIT) for code in _countries_of(span, passage.article)]
+    if joint or not claims:  # a lone country's weapons are its own, whoever made them
+        claims += [(code, span) for span in passage.spans(EQUIPMENT) for code in _countries_of(span, passage.article)]
+    codes = _credible(claims, passage) | set(_alliances(passage) if joint else ())
 
-    # A joint exercise has two sides, and any other has one: look for those that no span names.
-    wanted = 1 + joint - named.count([])
+    wanted = 1 + joint - len(unknown_countries(passage))
     if len(codes) < wanted and not codes & set(ALLIANCES.values()):
         for code in _likely(passage):
             codes.add(code)
             if len(codes) >= wanted:
                 break
     return frozenset(codes)
+
+
+def _countries_of(span: Argument, article: Article) -> list[str]:
+    if span.role == COUNTRY:
+        return _in_country(span.text, article)
+    owners = [code for code in _owners(span, article) if span.role != EQUIPMENT or code not in ALLIANCES.values()]
+    return owners or list(_by_own_forces(span.text))
+
+
+def _credible(claims: list[tuple[str, Argument]], passage: Passage) -> set[str]:
+    """Machines also mark who watches, protests or comments, which would pair each country with its rival.
+
+    So a span that comes with a confidence counts only where its clause shows it taking part, or a side is missing.
+    """
+    support: Counter[str] = Counter()
+    sure = set()
+    for code, span in claims:
+        sentence = passage.article.sentence_at(offset(span))
+        at = offset(span) - sentence.start
+        before, after = sentence.clause_before(at), sentence.clause_after(at + len(span.text))
+        onlooker = _OPPOSED.search(before) or _LOOKS_ON.match(after)
+        involved = not onlooker and bool(_INVOLVED.search(before + after))
+        support[code] += (span.confidence or 1) * (1 + involved + (sentence == passage.sentence)) * (0.2 if onlooker else 1)
+        if span.confidence is None or span.confidence >= _SURE_SPAN or (involved and passage.event.type != NATIONAL):
+            sure.add(code)
+    likeliest = [code for code, _ in support.most_common() if code not in sure]
+    return sure | set(likeliest[: max(0, 1 + (passage.event.type == JOINT) - len(sure))])
 
 
 def unknown_countries(passage: Passage) -> list[str]:
@@ -119,7 +141,7 @@ def _in_unit(text: str, article: Article, is_equipment: bool = False) -> Iterato
         leading = _LEADING.match(text)
         if leading and not (is_equipment and not re.match(_FORCE, text[leading.end() :])):
             yield from (code for short in re.findall(_SHORT, leading[0]) if (code := _expanded(short, article)))
-        elif not is_equipment and re.match(f".(?:{_FORCE})", text) and (code := _named_in_full(text[0], article)):
+        elif not is_equipment and re.match(f"[^东南西北](?:{_FORCE})", text) and (code := _named_in_full(text[0], article)):
             yield code
 
 
@@ -140,7 +162,7 @@ def _named_in_full(initial: str, article: Article) -> str | None:
 
 @lru_cache(maxsize=1)
 def _names_by_count(text: str) -> list[str]:
-    return [name for name, _ in Counter(_NAME.findall(text)).most_common()]
+    return [name for name, _ in Counter(_NAME.findall(text)).most_common() if name in CODES]
 
 
 def _alliances(passage: Passage) -> Iterator[str]:

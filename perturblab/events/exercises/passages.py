@@ -72,6 +72,12 @@ class Passage:
         return list(dict.fromkeys([self.sentence, *others]))
 
     @property
+    def quotation(self) -> str:
+        """The main sentence without a byline such as 【环球网军事报道】."""
+        byline = self.sentence.text.rfind("】", 0, max(0, self.position - self.sentence.start))
+        return self.sentence.text[byline + 1 :].strip()
+
+    @property
     def clause(self) -> str:
         at = self.position - self.sentence.start
         return self.sentence.clause_before(at) + self.sentence.clause_after(at)

@@ -52,6 +52,8 @@ class Period:
     first: date
     last: date
     iso: str
+    inferred: bool = False
+    """The text dates the news, as by 近日, and not the exercise itself."""
 
     @classmethod
     def around(cls, day: date, precision: int, slack: int = 0) -> "Period":

@@ -21,7 +21,8 @@ from perturblab.events.exercises.periods import (
 from perturblab.events.labelling.rules.dates import DATE, find_starts
 
 _LOOK_BACK = 600  # characters in which 当天 may find its date
-_DATE = re.compile(DATE)
+_STILL_NEWS = 40  # days
+_DATE = re.compile(rf"(?<![\d年])\d{{1,2}}月\d{{1,2}}(?![\d ]?[\d日号])|{DATE}")  # the press often drops 日
 _RANGE = re.compile(
     r"(?<=[\d日号月年旬初底末])\s*(?:至|到|[~～—–－]+)\s*|(?<=[日号月年])-|(?<=\d)-(?=\d{1,2}[日号月])(?<!\d{4}-)"
 )
@@ -35,9 +36,11 @@ _DURATION = re.compile(
 )
 _DAYS = {"天": 1, "周": 7, "星期": 7, "月": 30}
 _ABOUT_EXERCISE = re.compile("演|训")
-_UNDER_WAY = re.compile(
-    "(?:正在|正与|正同|目前)[^，]{0,40}[演训]|[演训][^，]{0,30}(?:正在|已经?(?:正式)?(?:开始|启动|展开|在[^，]{2,20}(?:拉开|开始|展开)))"
+_CURRENT = re.compile(
+    "近日|日前|连日来|这几天|眼下|目前|正[在与同值于]|已经?(?:正式|在[^，]{2,20})?(?:开始|启动|展开|拉开)"
 )
+_LONG_AGO = re.compile(r"曾|此前|之前|早在|[去前]年|\d{4}年|上个?月|以来")
+_LISTED = re.compile(r"[日号][、和与及]$")
 
 
 def read_times(passage: Passage, name: Name | None) -> tuple[Period | None, Period | None]:
@@ -61,7 +64,8 @@ def read_times(passage: Passage, name: Name | None) -> tuple[Period | None, Peri
 
     if bool(start) != bool(end) and (length := _duration(passage)):
         start, end = start or _moved(end, -1, *length), end or _moved(start, 1, *length)
-    start = start or _under_way(passage, end)
+    if start is None and (current := _from_the_news(passage, end)) and named_year in (None, current.last.year):
+        start = current
     if start is None and named_year and not (end and end.first.year != named_year):
         start = Period.of_year(named_year)
     return start, end
@@ -110,7 +114,8 @@ def _viewpoint(article: Article, span: Argument, named_year: int | None) -> View
                 and (period := read_period(earlier.text, Viewpoint(today)))
             ):
                 year = year or period.first.year
-    return Viewpoint(today, tense, last_date, year)
+    listed = _LISTED.search(article.text, max(0, position - 2), position)  # 7月4日、17日
+    return Viewpoint(today, tense, last_date, year, not_before=last_date if listed else None)
 
 
 def _tense(*nearest_first: str) -> Tense:
@@ -142,11 +147,20 @@ def _moved(known: Period | None, direction: int, days: int, exact: bool) -> Peri
     return Period.around(day, DAY) if exact else Period.around(day, MONTH, slack=2)
 
 
-def _under_way(passage: Passage, end: Period | None) -> Period | None:
-    """An exercise that "has begun" or "is going on" is news of the last few days."""
-    today = passage.article.date
-    if today is None or (end and (end.last < today or end.precision == YEAR)):
+def _from_the_news(passage: Passage, end: Period | None) -> Period | None:
+    """The month of an exercise that the text presents as current: 正在, 近日, or the day of a statement on it."""
+    today, sentence = passage.article.date, passage.sentence
+    before = sentence.text[: passage.position - sentence.start]
+    if today is None or _FUTURE.search(before + passage.clause) or _LONG_AGO.search(before):
         return None
-    if not _UNDER_WAY.search(passage.sentence.text) or _FUTURE.search(passage.sentence.text.partition("演")[0]):
+    periods = (read_period(match[0], Viewpoint(today)) for match in _DATE.finditer(sentence.text))
+    days = [period.first for period in periods if period and period.precision == DAY]
+    if days and not end:
+        day = days[-1]
+    elif _CURRENT.search(sentence.text):
+        day = today - timedelta(2)
+    else:
         return None
-    return Period(today - timedelta(7), today, (today - timedelta(2)).isoformat()[:MONTH])
+    if not 0 <= (today - day).days <= _STILL_NEWS or (end and (end.precision < DAY or end.last < today)):
+        return None
+    return Period(day - timedelta(5), day, day.isoformat()[:MONTH], inferred=True)
