@@ -22,6 +22,7 @@ from benchmarks.measure import record
 from perturblab.core.json_records import read_json_records
 from perturblab.events.data.formats import read_records
 from perturblab.events.data.records import Event, Record
+from perturblab.events.data.sources import RULES
 from perturblab.events.exercises import exercises
 from perturblab.events.exercises.passages import Article
 from perturblab.events.labelling.rules import label_text
@@ -163,7 +164,7 @@ def main() -> None:
     figures["label_sources"] = Counter(article.label_source for article in articles)
     for part in options.parts:
         gold = articles[PARTS[part]]
-        spans = {"gold": gold, "rules": [replace(one, events=tuple(label_text(one.text))) for one in gold]}
+        spans = {"gold": gold, "rules": [replace(one, events=tuple(label_text(one.text)), label_source=RULES) for one in gold]}
         for name, events in predictions.items():
             if all(one.id in events for one in gold):
                 spans[name] = [replace(one, events=events[one.id]) for one in gold]

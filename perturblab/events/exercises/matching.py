@@ -134,9 +134,9 @@ def _as_namesakes(traits: Traits, group: Group, gap: int | None, sides: float) -
     dated = traits.days and group.days
     if sides < 0:
         # One name may serve with each of several partners; but of many, each article names the few that it cares for.
-        many = max(len(traits.mention.countries), len(group.countries)) > 2
-        at_once = gap is not None and gap <= _SAME_TIME
-        if not (at_once if dated else many or _same_place(traits, group) > 0.5 or (at_once and numbered)):
+        elsewhere = traits.places and group.places and not _same_place(traits, group)
+        related = traits.mention.countries & group.countries or (traits.mention.joint and group.joint)
+        if (gap or 0) > _SAME_TIME if dated else elsewhere or not (related or numbered):
             return 0
     if numbered or (traits.year and traits.year == group.year and not dated):
         return 3 if numbered else 2
@@ -158,14 +158,15 @@ def _by_circumstances(traits: Traits, group: Group, gap: int | None, sides: floa
     if mention.start and mention.start.iso in group.starts:
         weight += 0.5
     elif dated and gap == 0:
-        weight += 0.15
+        recalled = mention.reported and traits.days and mention.reported.toordinal() - traits.days[1] > _SAME_SEASON
+        weight += 0.6 if recalled else 0.15  # few exercises of a month are still spoken of a year later
     elif dated and group.exact and mention.start and mention.start.precision == DAY:
         weight -= 0.2
     if name is not None:
         weight += 0.3 if name > 0.3 else -0.7
     if traits.places and group.places:
         place = _same_place(traits, group)
-        weight += 0.6 * place if place > 0.3 else -0.3
+        weight += 0.25 + 0.35 * place if place > 0.3 else -0.3
     if weight < -0.3:
         return 0
     return weight + 0.5 * _share(traits.forces, group.forces) + 0.8 * _share(traits.words, group.words)

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any
 
 from perturblab.events.exercises.names import Name, read_name
-from perturblab.events.exercises.participants import read_participants
+from perturblab.events.exercises.participants import read_participants, unknown_countries
 from perturblab.events.exercises.passages import EQUIPMENT, NAME, PLACE, UNIT, Article, Passage
 from perturblab.events.exercises.periods import Period
 from perturblab.events.exercises.timing import read_times
@@ -30,6 +30,7 @@ class Mention:
     places: tuple[str, ...]
     forces: tuple[str, ...]
     """The units and the equipment."""
+    unknown_countries: tuple[str, ...]
 
     def to_json(self) -> dict[str, Any]:
         fields = {
@@ -63,11 +64,17 @@ def read_mentions(article: Article) -> Iterator[Mention]:
             countries=countries,
             places=tuple(span.text for span in passage.spans(PLACE)),
             forces=tuple(span.text for span in passage.spans(UNIT, EQUIPMENT)),
+            unknown_countries=tuple(unknown_countries(passage)),
         )
 
 
 def _names(passage: Passage) -> Iterator[str]:
     """Spans come from the text, but the only exercise of an article is often named in its title alone."""
-    yield from (span.text for span in passage.nearest_first(NAME))
+    text = passage.article.text
+    for span in passage.nearest_first(NAME):
+        # The rules guess at bare names for the sake of sources that strip quotation marks.
+        guessed = passage.article.by_rules and (span.confidence or 1) < 0.8 and "“" in text
+        if not guessed:
+            yield span.text
     if passage.alone:
         yield from (span.text for span in find_names(Sentence(0, passage.article.title[:200])) if span.fit > 0.9)

@@ -8,6 +8,7 @@ _YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?!\d)年?度?")
 _EDITION = re.compile(r"(?<![a-z])[ivx]{1,5}$|\d+")
 _GLOSS = re.compile(r"(?<=.)\([^)]*\)")
 _KIND = re.compile(r"(?:联合|多国|军事|年度|系列|实兵)*(?:演习|军演|演练)$|号$|[\W\d_]")
+_NO_NAME = re.compile(r"第?[\d一二三四五六七八九十]+(?:[场次届轮]|部分|阶段)|.*[：:，,].*|[一-鿿]{15,}")
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx".split()  # noqa: SIM905
 
 
@@ -25,8 +26,10 @@ class Name:
 
 
 def read_name(text: str, this_year: int | None = None) -> Name | None:
-    """None if nothing is left of the text but punctuation and words such as 军演."""
+    """None for what is no name: a count, a quoted clause, or only punctuation and words such as 军演."""
     plain = _GLOSS.sub("", unicodedata.normalize("NFKC", text)).casefold().strip(" “”\"'‘’「」")
+    if _NO_NAME.fullmatch(plain):
+        return None
     year = int(match[1]) if (match := _YEAR.search(plain)) else None
     plain = _YEAR.sub("", plain)
     edition = None

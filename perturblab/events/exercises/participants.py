@@ -9,7 +9,7 @@ from perturblab.events.countries import ABBREVIATIONS, ALLIANCES, CODES
 from perturblab.events.data.records import Argument
 from perturblab.events.exercises.passages import COUNTRY, EQUIPMENT, NAME, PLACE, UNIT, Article, Passage, offset
 from perturblab.events.labelling.rules.countries import find_countries
-from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
+from perturblab.events.labelling.rules.labeller import JOINT
 
 _CODES = CODES | ALLIANCES
 _NAMES = "|".join(map(re.escape, sorted(_CODES, key=len, reverse=True)))
@@ -37,9 +37,8 @@ _ASIDE = re.compile(
     "(?:国家|成员国)?的?(?:边[境界]|东扩|标准|秘书长|总部|峰会|代号|称|官员|发言人|侦察机|防长|“和平伙伴)"
 )
 _TAKES_PART = re.compile("[^，；]{0,20}(?:演习|军演|联演|参加|参演|参与)")
-_INVOLVED = re.compile("参[加演与训]|联合|共同|一[同起]|举[行办]|主[办导]|派[出遣]|出动|来自|、")
+_INVOLVED = re.compile("参[加演与训]|主[办导]|派[出遣]|出动|(?:联合|共同|举[行办]|进行|开展|展开).{0,24}[演训]|联[演训]|联合.{0,6}演")
 _LOOKS_ON = re.compile(".{0,12}(?:监[视控]|跟踪|回应|抗议|警告|指责|谴责|反对|担[忧心]|关注|批评|表示|认为|报道|称$)")
-_SURE_SPAN = 0.97
 
 # Forces and formations that only one country has.
 _OWN_FORCES = {
@@ -62,12 +61,16 @@ _HOME_FORCES = re.compile("某[旅团部师营]|某.{1,6}[旅团师队]|通讯�
 def read_participants(passage: Passage) -> frozenset[str]:
     """A joint exercise has at least two sides, and any other has one: those that no span names are looked for."""
     joint = passage.event.type == JOINT
-    claims = [(code, span) for span in passage.spans(COUNTRY, UNIT) for code in _countries_of(span, passage.article)]
-    if joint or not claims:  # a lone country's weapons are its own, whoever made them
-        claims += [(code, span) for span in passage.spans(EQUIPMENT) for code in _countries_of(span, passage.article)]
-    codes = _credible(claims, passage) | set(_alliances(passage) if joint else ())
+    claims: list[tuple[str, Argument]] = []
+    # Where one country exercises alone, its name outranks a kind of unit, and that a weapon, which may be an import.
+    for roles, by_kind in (((COUNTRY, UNIT), joint), ((UNIT, EQUIPMENT), True)):
+        spans = passage.spans(*roles) if joint or not claims else []
+        claims += [(code, span) for span in spans for code in _countries_of(span, passage.article, by_kind)]
+    claims = list(dict.fromkeys(claims))
+    codes = _credible(claims, passage) if passage.article.by_rules else {code for code, _ in claims}
+    codes.update(_alliances(passage) if joint else ())
 
-    wanted = 1 + joint - len(unknown_countries(passage))
+    wanted = 1 + (joint and not passage.article.by_rules) - len(unknown_countries(passage))
     if len(codes) < wanted and not codes & set(ALLIANCES.values()):
         for code in _likely(passage):
             codes.add(code)
@@ -76,31 +79,35 @@ def read_participants(passage: Passage) -> frozenset[str]:
     return frozenset(codes)
 
 
-def _countries_of(span: Argument, article: Article) -> list[str]:
+def _countries_of(span: Argument, article: Article, by_kind: bool) -> list[str]:
     if span.role == COUNTRY:
         return _in_country(span.text, article)
     owners = [code for code in _owners(span, article) if span.role != EQUIPMENT or code not in ALLIANCES.values()]
-    return owners or list(_by_own_forces(span.text))
+    return owners or (list(_by_own_forces(span.text)) if by_kind else [])
 
 
 def _credible(claims: list[tuple[str, Argument]], passage: Passage) -> set[str]:
-    """Machines also mark who watches, protests or comments, which would pair each country with its rival.
+    """The rules mark every country near an exercise, and so would pair each with the rival that watches it.
 
-    So a span that comes with a confidence counts only where its clause shows it taking part, or a side is missing.
+    Keep those whose clause shows them taking part, or else the one that the passage speaks of most.
     """
     support: Counter[str] = Counter()
-    sure = set()
+    involved = set()
     for code, span in claims:
         sentence = passage.article.sentence_at(offset(span))
         at = offset(span) - sentence.start
         before, after = sentence.clause_before(at), sentence.clause_after(at + len(span.text))
-        onlooker = _OPPOSED.search(before) or _LOOKS_ON.match(after)
-        involved = not onlooker and bool(_INVOLVED.search(before + after))
-        support[code] += (span.confidence or 1) * (1 + involved + (sentence == passage.sentence)) * (0.2 if onlooker else 1)
-        if span.confidence is None or span.confidence >= _SURE_SPAN or (involved and passage.event.type != NATIONAL):
-            sure.add(code)
-    likeliest = [code for code, _ in support.most_common() if code not in sure]
-    return sure | set(likeliest[: max(0, 1 + (passage.event.type == JOINT) - len(sure))])
+        if _OPPOSED.search(before) or _LOOKS_ON.match(after):
+            support[code] += 0.1
+            continue
+        support[code] += 1 + (sentence == passage.sentence)
+        listed = (before + span.text + after).count("、") > 1 and _INVOLVED.search(sentence.text)
+        if listed or _INVOLVED.search(after) or re.search("参[加演与训]|[有由]$", before):
+            involved.add(code)
+            support[code] += 2
+    if passage.event.type == JOINT and (involved or any(_alliances(passage))):
+        return involved
+    return {code for code, _ in support.most_common(1)}
 
 
 def unknown_countries(passage: Passage) -> list[str]:
@@ -167,7 +174,8 @@ def _names_by_count(text: str) -> list[str]:
 
 def _alliances(passage: Passage) -> Iterator[str]:
     """Labels seldom mark the alliance whose exercise it is."""
-    yield from _alliances_in(passage.sentence.text if passage.alone else passage.clause)
+    if not passage.article.by_rules:  # their triggers often stand in a rival's complaint
+        yield from _alliances_in(passage.sentence.text if passage.alone else passage.clause)
     for sentence in passage.sentences if passage.alone else [passage.sentence]:
         yield from _alliances_in(sentence.text, taking_part=True)
 

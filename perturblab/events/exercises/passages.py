@@ -7,6 +7,7 @@ from datetime import date
 from functools import cached_property
 
 from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.data.sources import RULES
 from perturblab.events.data.spans import with_offsets
 from perturblab.events.exercises.names import read_name
 from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
@@ -26,6 +27,10 @@ class Article:
     @property
     def text(self) -> str:
         return self.record.text
+
+    @property
+    def by_rules(self) -> bool:
+        return self.record.label_source == RULES
 
     @cached_property
     def title(self) -> str:

@@ -95,6 +95,8 @@ class ExerciseTable:
             )
         if undated:
             logger.warning('%d of %d articles have no "date": 6日 and 去年 stay unresolved there', undated, with_events)
+        if unknown := Counter(name for mention in mentions for name in mention.unknown_countries):
+            logger.warning("left out %d countries without a code, such as %s", len(unknown), unknown.most_common()[0][0])
 
         rows = [_Row(exercise.to_json(), exercise.mentions) for exercise in merge(mentions)]
         rows.sort(key=lambda row: (row.month()[0], row.line["start"] or row.first_reported or "", row.line["id"]))
@@ -104,6 +106,7 @@ class ExerciseTable:
             "articles_without_date": undated,
             "mentions": len(mentions),
             "exercises": len(rows),
+            "countries_without_code": dict(unknown.most_common()),
             "label_sources": dict(sorted(sources.items())),
         }
         return cls(rows, summary | ({"source": path.as_posix()} if path else {}))
