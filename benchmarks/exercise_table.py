@@ -164,7 +164,10 @@ def main() -> None:
     figures["label_sources"] = Counter(article.label_source for article in articles)
     for part in options.parts:
         gold = articles[PARTS[part]]
-        spans = {"gold": gold, "rules": [replace(one, events=tuple(label_text(one.text)), label_source=RULES) for one in gold]}
+        spans = {
+            "gold": gold,
+            "rules": [replace(one, events=tuple(label_text(one.text)), label_source=RULES) for one in gold],
+        }
         for name, events in predictions.items():
             if all(one.id in events for one in gold):
                 spans[name] = [replace(one, events=events[one.id]) for one in gold]

@@ -23,10 +23,11 @@ class Exercise:
         start = _agreed((one.start for one in mentions), earliest=True)
         ends = (one.end for one in mentions if one.end and not (start and one.end.last < start.first))
         end = _agreed(ends, earliest=False)
+        joint = len(countries) > 1 or 2 * sum(one.joint for one in mentions) >= len(mentions)
         return {
             "id": self.id,
             "name": max(names, key=lambda name: (names[name], len(name)), default=None),
-            "type": JOINT if len(countries) > 1 or any(one.joint for one in mentions) else NATIONAL,
+            "type": JOINT if joint else NATIONAL,
             "start": start and start.iso,
             "end": end and end.iso,
             "countries": countries,

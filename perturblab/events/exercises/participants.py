@@ -37,7 +37,9 @@ _ASIDE = re.compile(
     "(?:国家|成员国)?的?(?:边[境界]|东扩|标准|秘书长|总部|峰会|代号|称|官员|发言人|侦察机|防长|“和平伙伴)"
 )
 _TAKES_PART = re.compile("[^，；]{0,20}(?:演习|军演|联演|参加|参演|参与)")
-_INVOLVED = re.compile("参[加演与训]|主[办导]|派[出遣]|出动|(?:联合|共同|举[行办]|进行|开展|展开).{0,24}[演训]|联[演训]|联合.{0,6}演")
+_INVOLVED = re.compile(
+    "参[加演与训]|主[办导]|派[出遣]|出动|(?:联合|共同|举[行办]|进行|开展|展开).{0,24}[演训]|联[演训]|联合.{0,6}演"
+)
 _LOOKS_ON = re.compile(".{0,12}(?:监[视控]|跟踪|回应|抗议|警告|指责|谴责|反对|担[忧心]|关注|批评|表示|认为|报道|称$)")
 
 # Forces and formations that only one country has.
@@ -148,7 +150,11 @@ def _in_unit(text: str, article: Article, is_equipment: bool = False) -> Iterato
         leading = _LEADING.match(text)
         if leading and not (is_equipment and not re.match(_FORCE, text[leading.end() :])):
             yield from (code for short in re.findall(_SHORT, leading[0]) if (code := _expanded(short, article)))
-        elif not is_equipment and re.match(f"[^东南西北](?:{_FORCE})", text) and (code := _named_in_full(text[0], article)):
+        elif (
+            not is_equipment
+            and re.match(f"[^东南西北](?:{_FORCE})", text)
+            and (code := _named_in_full(text[0], article))
+        ):
             yield code
 
 

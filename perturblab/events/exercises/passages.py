@@ -1,14 +1,14 @@
 """An event in its article: the spans of each role, and the sentences that they stand in."""
 
 from bisect import bisect_right
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from datetime import date
 from functools import cached_property
 
-from perturblab.events.data.records import Argument, Event, Record
+from perturblab.events.data.records import Argument, Event, Record, with_offsets
 from perturblab.events.data.sources import RULES
-from perturblab.events.data.spans import with_offsets
 from perturblab.events.exercises.names import read_name
 from perturblab.events.labelling.rules.labeller import JOINT, NATIONAL
 from perturblab.events.labelling.rules.sentences import Sentence, split_sentences
@@ -64,7 +64,7 @@ class Passage:
         starts = [offset(one) for one in self.event.arguments if one.role == NAME]
         starts = sorted(starts or map(offset, self.event.arguments))
         sentences = [self.article.sentence_at(start) for start in starts]
-        return starts[sentences.index(max(dict.fromkeys(sentences), key=sentences.count))]
+        return starts[sentences.index(Counter(sentences).most_common(1)[0][0])]
 
     @cached_property
     def sentence(self) -> Sentence:

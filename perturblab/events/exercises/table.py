@@ -13,7 +13,9 @@ from perturblab.core.console import progress
 from perturblab.core.dates import normalise_date
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_csv, write_json, write_json_lines
+from perturblab.events.data.datasets import read_any
 from perturblab.events.data.formats import Source, read_records
+from perturblab.events.data.label_studio.annotations import is_export
 from perturblab.events.data.records import Record
 from perturblab.events.data.sources import RULES
 from perturblab.events.exercises.mentions import Mention, read_mentions
@@ -79,7 +81,9 @@ class ExerciseTable:
         mentions: list[Mention] = []
         sources: Counter[str] = Counter()
         with_events = undated = 0
-        for record in progress(_distinct(read_records(records), path), "articles"):
+        exported = path and (path.is_dir() or is_export(path))
+        articles = read_any(path) if path and exported else read_records(records)
+        for record in progress(_distinct(articles, path), "articles"):
             if rules:
                 events = label_text(record.text) if mentions_exercise(record.text) else ()
                 record = replace(record, events=tuple(events), label_source=RULES)
@@ -96,7 +100,9 @@ class ExerciseTable:
         if undated:
             logger.warning('%d of %d articles have no "date": 6日 and 去年 stay unresolved there', undated, with_events)
         if unknown := Counter(name for mention in mentions for name in mention.unknown_countries):
-            logger.warning("left out %d countries without a code, such as %s", len(unknown), unknown.most_common()[0][0])
+            logger.warning(
+                "left out %d countries without a code, such as %s", len(unknown), unknown.most_common()[0][0]
+            )
 
         rows = [_Row(exercise.to_json(), exercise.mentions) for exercise in merge(mentions)]
         rows.sort(key=lambda row: (row.month()[0], row.line["start"] or row.first_reported or "", row.line["id"]))

@@ -11,7 +11,6 @@ from perturblab.events.exercises.periods import (
     DAY,
     MONTH,
     NUMBER,
-    YEAR,
     Period,
     Tense,
     Viewpoint,
