@@ -1,8 +1,8 @@
 """Time the table of exercises at 1,000 to 100,000 mentions: `python -m benchmarks.exercise_merging`.
 
-The articles are generated, three for each exercise, half of them without its name. `spread` has 20 exercises a day, however many there
-are. `crowded` puts them all into one month, where comparing each mention with every candidate would be quadratic.
-Times are CPU time.
+The articles are generated, three for each exercise, half of them without its name. `spread` has 20 exercises a day,
+however many there are. `crowded` puts them all into one month, where comparing each mention with every candidate
+would be quadratic. Times are CPU time.
 """
 
 import argparse

@@ -19,7 +19,7 @@ class Exercise:
     def to_json(self) -> dict[str, Any]:
         mentions = self.mentions
         names = Counter(one.name.text for one in mentions if one.name)
-        countries = sorted({code for one in mentions for code in one.countries})
+        countries = _countries(mentions)
         start = _agreed((one.start for one in mentions), earliest=True)
         ends = (one.end for one in mentions if one.end and not (start and one.end.last < start.first))
         end = _agreed(ends, earliest=False)
@@ -34,6 +34,17 @@ class Exercise:
             "places": [place for place, _ in Counter(place for one in mentions for place in one.places).most_common()],
             "mentions": [one.to_json() for one in mentions],
         }
+
+
+def _countries(mentions: tuple[Mention, ...]) -> list[str]:
+    """Every country of any mention; but over many articles the rules' slips add up, so theirs need seconding.
+
+    A long list of participants is no slip, and is often printed only once.
+    """
+    votes = Counter(code for one in mentions for code in one.countries)
+    trusted = {code for one in mentions if not one.by_rules or len(one.countries) > 4 for code in one.countries}
+    needed = min(2, max(votes.values(), default=0)) if len(mentions) > 3 else 1
+    return sorted(code for code, count in votes.items() if code in trusted or count >= needed)
 
 
 def _agreed(periods: Iterable[Period | None], earliest: bool) -> Period | None:

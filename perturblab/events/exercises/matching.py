@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from perturblab.events.countries import ALLIANCES
+from perturblab.events.exercises.country_codes import without_countries
 from perturblab.events.exercises.mentions import Mention
 from perturblab.events.exercises.names import Name, likeness
-from perturblab.events.exercises.participants import without_countries
 from perturblab.events.exercises.periods import DAY, MONTH, Period
 
 Days = tuple[int, int]
@@ -63,7 +63,7 @@ class Traits:
             return self.days
         if stated and not (reported and stated.first <= reported <= stated.last):
             return stated.first.toordinal(), stated.last.toordinal()
-        return reported and (reported.toordinal() - _NEWS_DELAY, reported.toordinal())
+        return (reported.toordinal() - _NEWS_DELAY, reported.toordinal()) if reported else None
 
     def months(self) -> list[tuple[int, int]]:
         first, last = self.around or (0, -1)

@@ -23,6 +23,7 @@ class Mention:
     trigger_start: int | None
     sentence: str
     joint: bool
+    by_rules: bool
     name: Name | None
     start: Period | None
     end: Period | None
@@ -58,6 +59,7 @@ def read_mentions(article: Article) -> Iterator[Mention]:
             trigger_start=passage.event.trigger_start,
             sentence=passage.quotation,
             joint=kind == JOINT or (kind != NATIONAL and len(countries) > 1),
+            by_rules=article.by_rules,
             name=name,
             start=start,
             end=end,

@@ -8,7 +8,7 @@ _YEAR = re.compile(r"(?<!\d)((?:19|20)\d\d)(?!\d)年?度?")
 _EDITION = re.compile(r"(?<![a-z])[ivx]{1,5}$|\d+")
 _GLOSS = re.compile(r"(?<=.)\([^)]*\)")
 _KIND = re.compile(r"(?:联合|多国|军事|年度|系列|实兵)*(?:演习|军演|演练)$|号$|[\W\d_]")
-_NO_NAME = re.compile(r"第?[\d一二三四五六七八九十]+(?:[场次届轮]|部分|阶段)|.*[：:，,].*|[一-鿿]{15,}")
+_NO_NAME = re.compile(r"第?[\d一二三四五六七八九十]+(?:[场次届轮]|部分|阶段)|.*[：:，,是].*|.*(?:的|军事)|[一-鿿]{15,}")
 _ROMAN = "i ii iii iv v vi vii viii ix x xi xii xiii xiv xv xvi xvii xviii xix xx".split()  # noqa: SIM905
 
 

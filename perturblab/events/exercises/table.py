@@ -56,7 +56,7 @@ class _Row:
     @property
     def first_reported(self) -> str | None:
         reported = self.mentions[0].reported
-        return reported and reported.isoformat()
+        return reported.isoformat() if reported else None
 
     def month(self) -> tuple[str, str]:
         """The month to list it under, and where that comes from. News without a date is of the present."""
@@ -92,7 +92,9 @@ class ExerciseTable:
                 article = Article(record, _date_of(record, path))
                 mentions += read_mentions(article)
                 with_events, undated = with_events + 1, undated + (article.date is None)
-        if sources and not (with_events or rules):
+        if not sources:
+            logger.warning("%s holds no records", path or "the input")
+        elif not (with_events or rules):
             logger.warning(
                 "no record has an event of type %s; `extract` finds events with a model, and --rules without one",
                 " or ".join(EXERCISE_TYPES),
@@ -141,7 +143,7 @@ class ExerciseTable:
         """The pairs of countries that exercised together, the most frequent first."""
         lines = []
         for (country, partner), rows in sorted(_by_pair(self.rows).items(), key=lambda pair: -len(pair[1])):
-            months = [month for row in rows if (month := row.month()[0]) != UNKNOWN] or [None]
+            months = [month for row in rows if (month := row.month()[0]) != UNKNOWN] or [UNKNOWN]
             counts = {"exercises": len(rows), "first": months[0], "last": months[-1], "names": _names(rows)}
             lines.append({"country": country, "partner": partner} | counts)
         return lines
@@ -200,9 +202,10 @@ def _date_of(record: Record, path: Path | None) -> date | None:
     except ValueError as error:
         raise InputError(f"record {record.id!r}: {error}", path) from None
     try:
-        return date.fromisoformat(normal) if normal else None
+        day = date.fromisoformat(normal or "")
     except ValueError:
         return None
+    return day if 1900 <= day.year < 9000 else None  # databases write 0001-01-01 or 9999-12-31 for no date
 
 
 def _by_pair(rows: Iterable[_Row]) -> dict[tuple[str, str], list[_Row]]:
@@ -223,14 +226,16 @@ def _names(rows: Iterable[_Row]) -> list[str]:
 
 def _flat(row: _Row) -> Line:
     month, month_from = row.month()
-    first = row.mentions[0]
+    fullest = max(
+        row.mentions, key=lambda one: (bool(one.start and one.start.iso == row.line["start"]), bool(one.name))
+    )
     return row.line | {
         "month": month,
         "month_from": month_from,
         "articles": len({mention.article for mention in row.mentions}),
         "first_reported": row.first_reported,
-        "sentence": first.sentence,
-        "url": first.url,
+        "sentence": fullest.sentence,
+        "url": fullest.url,
     }
 
 

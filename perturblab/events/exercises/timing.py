@@ -11,6 +11,7 @@ from perturblab.events.exercises.periods import (
     DAY,
     MONTH,
     NUMBER,
+    YEAR,
     Period,
     Tense,
     Viewpoint,
@@ -58,8 +59,8 @@ def read_times(passage: Passage, name: Name | None) -> tuple[Period | None, Peri
         if stated := read_period(_prefix(passage.article, span) + (closing or opening), view):
             end = stated
             break
-    if start and end and end.last < start.first:
-        end = None  # the spans contradict each other
+    if start and end and (end.last < start.first or (end.precision == YEAR and start.iso.startswith(f"{end.iso}-"))):
+        end = None  # it contradicts the start, or adds nothing to it
 
     if bool(start) != bool(end) and (length := _duration(passage)):
         start, end = start or _moved(end, -1, *length), end or _moved(start, 1, *length)

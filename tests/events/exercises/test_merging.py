@@ -80,3 +80,15 @@ def test_comparisons_for_each_mention_are_bounded(monkeypatch):
     monkeypatch.setattr(merging, "evidence", lambda *_: calls.append(1) or 0)
     exercises([article("[U:俄军][S:8日]举行[T:演习]。", id=str(number)) for number in range(400)])
     assert len(calls) < 400 * 30  # all against all would be 400 * 200
+
+
+@pytest.mark.parametrize(("source", "countries"), [("rules", ["FRA", "IND"]), ("human", ["FRA", "IND", "PAK"])])
+def test_a_country_that_the_rules_find_in_one_of_many_articles_is_left_out(source, countries):
+    texts = [f"[C:法国]与[C:印度]{third}参加“[N:寒星]”[T:演习]。" for third in ("", "", "", "及[C:巴基斯坦]")]
+    (line,) = exercises([article(text, joint=True, id=str(n), label_source=source) for n, text in enumerate(texts)])
+    assert line["countries"] == countries
+
+
+@pytest.mark.parametrize("name", ["第3场", "是一次罕见的联合军事", "演习"])
+def test_what_is_no_name_names_no_row(name):
+    assert exercises([article(f"“[N:{name}]”[T:演习]。")])[0]["name"] is None
