@@ -1,13 +1,75 @@
 """Settings of the event extractors and their training."""
 
+from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
+from perturblab.core.errors import InputError
+from perturblab.core.hub import Patterns
+from perturblab.core.plugins import Registry
 from perturblab.settings.base import Name, OptionalPath, Section
 
-Architecture = Literal["bert", "nezha", "roformer"]
+T = TypeVar("T")
+
+ENCODERS: Registry[Any] = Registry(
+    "encoder",
+    "perturblab.events.encoders.base:Encoder",
+    {
+        "bert": "perturblab.events.encoders.network:Bert",
+        "nezha": "perturblab.events.encoders.network:Nezha",
+        "roformer": "perturblab.events.encoders.network:RoFormer",
+        "transformers": "perturblab.events.encoders.automodel:AutoEncoder",
+        "auto": "perturblab.events.encoders.automodel:AutoEncoder",
+    },
+    given=1,
+)
+HEADS: Registry[Any] = Registry(
+    "head",
+    "perturblab.events.models.head:Head",
+    {
+        "crf": "perturblab.events.models.tag_head:TagHead",
+        "span": "perturblab.events.models.span_head:SpanHead",
+        "event": "perturblab.events.models.event_head:EventHead",
+    },
+    given=1,
+)
+
+BERT = "google-bert/bert-base-chinese"
+PUBLISHED = {"nezha": "sijunhe/nezha-cn-base", "roformer": "junnyu/roformer_chinese_base"}
+CHECKPOINT_FILES: Patterns = [
+    *["config.json", "vocab.txt", "tokenizer.json", "tokenizer_config.json", "special_tokens_map.json"],
+    *["vocab.json", "merges.txt", "*.model"],
+    ("model.safetensors", "pytorch_model.bin"),
+]
+
+Plugins = Sequence[str | type]
+"""The heads and encoders that the user has named, as classes or as `module:Class`."""
+
+Share = Annotated[float, Field(gt=0, lt=1)]
+
+
+def named_class(registry: Registry[T], name: str, plugins: Iterable[str | type]) -> type[T]:
+    """A built-in, or the plugin with the class name that `name` gives. `name` may come from a stranger's file."""
+    if name in registry.builtins:
+        return registry.find(name)
+    wanted = name.rpartition(":")[2]
+    for plugin in sorted(plugins, key=lambda plugin: plugin != name and not isinstance(plugin, type)):
+        if (plugin.__name__ if isinstance(plugin, type) else plugin.rpartition(":")[2]) == wanted:
+            return registry.find(plugin)
+    raise InputError(
+        f"the model's {registry.kind} is {name!r}, which is not built in. If you trust that code, name it: "
+        "with --plugin in a command, plugins=[...] in Python, or events.plugins in params.yaml"
+    )
 
 
 class FgmSettings(Section):
@@ -16,18 +78,6 @@ class FgmSettings(Section):
     epsilon: PositiveFloat = 0.5
     step: Literal["l2", "sign"] = "l2"
     clean_loss: bool = False
-
-
-class SystemSettings(Section):
-    """One extractor: an encoder, a head and, optionally, FGM."""
-
-    encoder: Architecture = "bert"
-    checkpoint: str = Field(default="google-bert/bert-base-chinese", min_length=1)
-    layers: PositiveInt | None = None
-    head: Literal["crf", "span"] = "crf"
-    fgm: FgmSettings | None = None
-    threshold: Annotated[float, Field(gt=0, lt=1)] = 0.25
-    """The lowest confidence that the span head reports."""
 
 
 class TrainingSettings(Section):
@@ -44,9 +94,59 @@ class TrainingSettings(Section):
     weight_decay: NonNegativeFloat = 0.01
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     freeze_embeddings: bool = False
+    frozen_layers: NonNegativeInt = 0
+    """The first layers do not learn, and read each text only once."""
+    attention_dropout: bool = True
+    """Without it, a CPU can train with fused attention."""
+    averaging: Share | None = None
+    """Evaluate and keep a moving average of the weights, which forgets at this rate a step."""
+    patience: PositiveInt | None = None
+    """Stop after this many evaluations without a better dev score."""
     mixed_precision: bool = True
     evaluations: PositiveInt = 20
     checkpoint_steps: PositiveInt = 500
+
+
+class SystemSettings(Section):
+    """One extractor: an encoder, a head and, optionally, FGM."""
+
+    encoder: Annotated[str, AfterValidator(ENCODERS.check_name)] = "auto"
+    encoder_options: dict[str, Any] = Field(default_factory=dict)
+    checkpoint: Annotated[str, Field(min_length=1)] | None = None
+    layers: PositiveInt | None = None
+    piece_tokens: Annotated[int, Field(ge=16)] | None = None
+    """The encoder reads a window in pieces of at most this size, and the head reads the whole of it."""
+    head: Annotated[str, AfterValidator(HEADS.check_name)] = "crf"
+    head_options: dict[str, Any] = Field(default_factory=dict)
+    fgm: FgmSettings | None = None
+    threshold: Share | Literal["dev"] | None = None
+    """The lowest confidence that is reported: a number, the best on the dev split, or the head's default."""
+    training: dict[str, Any] = Field(default_factory=dict)
+    """Where this system's training differs from the shared settings."""
+
+    @model_validator(mode="after")
+    def _check_training(self) -> Self:
+        TrainingSettings(**self.training)
+        return self
+
+    @property
+    def source(self) -> str:
+        """The checkpoint. An uncut NEZHA or RoFormer takes its published one; a cut one is derived from BERT."""
+        return self.checkpoint or (BERT if self.layers else PUBLISHED.get(self.encoder, BERT))
+
+    @property
+    def hub_files(self) -> list[tuple[str, Patterns]]:
+        """The hub repositories that the system stands on, and the files of each."""
+        return [] if Path(self.source).is_dir() else [(self.source, CHECKPOINT_FILES)]
+
+    def parts(self) -> list[tuple[Registry[Any], str, dict[str, Any]]]:
+        """The registry, name and options of the encoder and of the head."""
+        return [(ENCODERS, self.encoder, self.encoder_options), (HEADS, self.head, self.head_options)]
+
+    def check_plugins(self) -> None:
+        for registry, name, options in self.parts():
+            if options or name not in registry.builtins:
+                registry.options(name, options)
 
 
 class TransferSettings(Section):
@@ -66,11 +166,18 @@ class EventSettings(Section):
     systems: dict[Name, SystemSettings] = Field(default_factory=dict)
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     checkpoints: OptionalPath = None
+    plugins: list[str] = Field(default_factory=list)
+    """Heads and encoders that models trained elsewhere may run."""
     training: TrainingSettings = TrainingSettings()
     launcher: str = "python"
     transfers: dict[Name, TransferSettings] = Field(default_factory=dict)
     resamples: NonNegativeInt = 1000
     extractions: dict[Name, ExtractionSettings] = Field(default_factory=dict)
+
+    def named_plugins(self) -> list[str]:
+        """What a stored model may run, because these settings name it."""
+        parts = (part for system in self.systems.values() for part in system.parts())
+        return [*self.plugins, *(name for registry, name, _ in parts if name not in registry.builtins)]
 
     @model_validator(mode="after")
     def _check_references(self) -> Self:
@@ -82,7 +189,7 @@ class EventSettings(Section):
             if name in self.systems:
                 raise ValueError(f"transfers.{name} needs a name that no system has")
         for name, system in self.systems.items():
-            folder = Path(system.checkpoint).resolve()
+            folder = Path(system.source).resolve()
             if folder.is_dir() and not (self.checkpoints and folder.is_relative_to(self.checkpoints.resolve())):
                 raise ValueError(
                     f"systems.{name}.checkpoint is a folder: set events.checkpoints to it or to a folder above it, "

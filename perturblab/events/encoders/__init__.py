@@ -1,1 +1,1 @@
-"""BERT, NEZHA and RoFormer: the network, its tokenizer, and loading published checkpoints."""
+"""Encoders and their tokenizers: BERT, NEZHA and RoFormer, any other of transformers, and the base of a user's own."""

@@ -1,10 +1,25 @@
 """Self-attention under three treatments of position. Each maps (3, batch, heads, length, size) to one such part."""
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
 
-from perturblab.events.encoders.dropout import drop
+_LEVELS = 2**16
+
+
+class Dropout(nn.Dropout):
+    def forward(self, values: Tensor) -> Tensor:
+        return drop(values, self.p) if self.training else values
+
+
+def drop(values: Tensor, share: float) -> Tensor:
+    """Dropout. On a CPU each 64-bit draw decides four values: torch's draw a value takes a tenth of a step."""
+    if not (share and values.is_cpu):
+        return functional.dropout(values, share)
+    draws = torch.empty((values.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+    lots = draws.view(torch.int16)[: values.numel()].view(values.shape)
+    kept = lots >= round((share - 0.5) * _LEVELS)
+    return values * kept.view(torch.uint8).to(values.dtype).div_(1 - share)
 
 
 class PlainAttention:

@@ -1,17 +1,24 @@
 """Find the events in texts with a trained model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
-from itertools import islice
+from itertools import groupby, islice
+from os import PathLike
 from pathlib import Path
+from typing import Any, cast, overload
+
+from torch import nn
 
 from perturblab.core.errors import InputError
 from perturblab.core.runtime import choose_device
+from perturblab.events.data.formats import Source, read_records
 from perturblab.events.data.records import Event, Record, Schema
 from perturblab.events.data.sources import MODEL
 from perturblab.events.models.model import EventModel
 from perturblab.events.models.storage import read_model
-from perturblab.events.models.windows import TokenEvent, Window, cut, join
+from perturblab.events.models.windows import TokenEvent, Window, join
+from perturblab.settings.events import Plugins
 
 MAX_CHARACTERS = 10_000_000
 """Of one text."""
@@ -22,13 +29,26 @@ _POOLED_RECORDS = 8192
 
 
 class Extractor:
-    def __init__(self, model: EventModel) -> None:
-        self.model = model.eval()
-        self._batch_tokens = _BATCH_TOKENS[model.device.type]
+    """A trained model, ready for texts. It reports no event or argument with a confidence below `threshold`."""
+
+    def __init__(self, model: EventModel, threshold: float | None = None) -> None:
+        if threshold is not None and not 0 <= threshold <= 1:
+            raise InputError(f"the threshold is {threshold}, but confidences lie between 0 and 1")
+        self.model = model
+        self.threshold = model.config.threshold if threshold is None else threshold
 
     @classmethod
-    def load(cls, folder: Path | str, device: str = "auto") -> "Extractor":
-        return cls(read_model(Path(folder)).to(choose_device(device)))
+    def load(
+        cls,
+        folder: str | PathLike[str],
+        device: str = "auto",
+        *,
+        threshold: float | None = None,
+        plugins: Plugins | str | type = (),
+    ) -> "Extractor":
+        """A model with a head or an encoder that is not built in opens only if `plugins` names it."""
+        named = [plugins] if isinstance(plugins, str | type) else plugins
+        return cls(read_model(Path(folder), named).to(choose_device(device)), threshold)
 
     @property
     def schema(self) -> Schema:
@@ -36,10 +56,22 @@ class Extractor:
 
     def extract(self, text: str) -> tuple[Event, ...]:
         """The text's events, with offsets and confidences."""
-        return next(self.extract_records([Record("text", text)])).events
+        return self.extract_records([Record("text", text)])[0].events
 
-    def extract_records(self, records: Iterable[Record]) -> Iterator[Record]:
-        """Each record with the model's events in place of its own, in order. Only a bounded pool is in memory."""
+    @overload
+    def extract_records(self, records: Iterator[Any]) -> Iterator[Record]: ...  # type: ignore[overload-overlap]
+    @overload
+    def extract_records(self, records: Source) -> list[Record]: ...
+    def extract_records(self, records: Source) -> Iterable[Record]:
+        """Each record, dict or text as a Record with the model's events in place of its own, in order.
+
+        An iterator gives an iterator, with only a bounded pool in memory. Anything else, such as a path, gives a list.
+        """
+        found = (self.selected(*pair) for pair in self.candidates(_as_records(records)))
+        return found if isinstance(records, Iterator) else list(found)
+
+    def candidates(self, records: Iterable[Record]) -> Iterator[tuple[Record, tuple[Event, ...]]]:
+        """Each record, with all that the head finds in it before any threshold."""
         pool: list[Record] = []
         characters = 0
         for record in records:
@@ -48,23 +80,49 @@ class Extractor:
             pool.append(record)
             characters += len(record.text)
             if characters >= _POOLED_BATCHES * self._batch_tokens or len(pool) >= _POOLED_RECORDS:
-                yield from self._extract_pool(pool)
+                yield from self._read_pool(pool)
                 pool, characters = [], 0
-        yield from self._extract_pool(pool)
+        yield from self._read_pool(pool)
 
-    def _extract_pool(self, records: list[Record]) -> Iterator[Record]:
-        tokenized = [self.model.tokenizer(record.text) for record in records]
-        windows = [cut(tokens, self.model.config.window) for tokens in tokenized]
-        found = iter(self._predict([window for of_record in windows for window in of_record]))
-        for record, tokens, of_record in zip(records, tokenized, windows, strict=True):
-            events = join(record.text, tokens, zip(of_record, islice(found, len(of_record)), strict=True))
-            yield replace(record, events=self.model.head.select(events), label_source=MODEL)
+    def selected(self, record: Record, candidates: Sequence[Event]) -> Record:
+        return replace(record, events=self.model.head.select(candidates, self.threshold), label_source=MODEL)
+
+    @property
+    def _batch_tokens(self) -> int:
+        return _BATCH_TOKENS[self.model.device.type]
+
+    def _read_pool(self, records: list[Record]) -> Iterator[tuple[Record, tuple[Event, ...]]]:
+        cuts = [self.model.windows(record.text) for record in records]
+        found = iter(self._predict([window for _, windows in cuts for window in windows]))
+        for record, (tokens, windows) in zip(records, cuts, strict=True):
+            yield record, join(record.text, tokens, zip(windows, islice(found, len(windows)), strict=True))
 
     def _predict(self, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         """Batch windows of like length, so that little is padding."""
         order = sorted(range(len(windows)), key=lambda index: -len(windows[index].ids))
         found: dict[int, list[TokenEvent]] = {}
-        while (done := len(found)) < len(order):
-            batch = order[done : done + max(1, self._batch_tokens // (len(windows[order[done]].ids) + 2))]
-            found.update(zip(batch, self.model.predict([windows[index] for index in batch]), strict=True))
+        with _evaluating(self.model):
+            while (done := len(found)) < len(order):
+                batch = order[done : done + max(1, self._batch_tokens // (len(windows[order[done]].ids) + 2))]
+                found.update(zip(batch, self.model.predict([windows[index] for index in batch]), strict=True))
         return [found[index] for index in range(len(windows))]
+
+
+def _as_records(source: Source) -> Iterator[Record]:
+    """Records pass as they are: their events are about to be replaced, so need no check."""
+    if isinstance(source, str | PathLike | Mapping):
+        yield from read_records(source)
+        return
+    for is_record, run in groupby(source, lambda item: isinstance(item, Record)):
+        yield from (cast("Any", iter) if is_record else read_records)(run)
+
+
+@contextmanager
+def _evaluating(model: nn.Module) -> Iterator[None]:
+    training = [module for module in model.modules() if module.training]
+    model.eval()
+    try:
+        yield
+    finally:
+        for module in training:
+            module.training = True

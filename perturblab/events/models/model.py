@@ -1,7 +1,7 @@
 """An encoder and a head as one module over batches of windows."""
 
 from collections.abc import Sequence
-from typing import Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel, Field, PositiveInt
@@ -10,72 +10,98 @@ from torch.nn.utils.rnn import pad_sequence
 
 from perturblab.core.runtime import has_bfloat16
 from perturblab.events.data.records import Schema
-from perturblab.events.encoders.network import Encoder
-from perturblab.events.encoders.tokenizer import Tokenizer
-from perturblab.events.models.head import Head
-from perturblab.events.models.span_head import SpanHead
-from perturblab.events.models.tag_head import TagHead
-from perturblab.events.models.windows import TokenEvent, Window
+from perturblab.events.encoders.base import Encoder
+from perturblab.events.encoders.tokenizer import Tokens
+from perturblab.events.models.head import Head, Task
+from perturblab.events.models.windows import TokenEvent, Window, cut
+from perturblab.settings.events import HEADS, Plugins, named_class
 
 
 class ModelConfig(BaseModel):
-    head: Literal["crf", "span"]
+    encoder: str
+    encoder_options: dict[str, Any] = {}
+    head: str
+    head_options: dict[str, Any] = {}
+    plugin_digests: list[str] = []
+    """Of the user's code, so that an edit to it changes the model's folder even where the weights stay."""
     roles: Schema
+    rivals: tuple[tuple[str, ...], ...] = ()
     window: PositiveInt
-    """Tokens read at once, [CLS] and [SEP] aside."""
+    """Tokens that the head reads at once, the two special ones aside."""
+    piece: PositiveInt | None = None
+    """Tokens that the encoder reads at once, where that is fewer."""
     trigger_width: PositiveInt
     argument_width: PositiveInt
-    """The longest spans of the training data, in tokens; the span head looks no further."""
-    threshold: float = Field(gt=0, lt=1)
+    threshold: float = Field(ge=0, lt=1)
     mixed_precision: bool
     weights: str
     """What the weights started from, for result tables."""
 
 
-class Batch(NamedTuple):
+class WindowBatch(NamedTuple):
+    windows: Sequence[Window]
     ids: Tensor
     mask: Tensor
-    targets: list[Tensor]
+    """A row for each piece."""
+    places: Tensor
+    """A row for each window: where its tokens lie in the flattened pieces, and -1 for padding."""
 
 
 class EventModel(nn.Module):
-    def __init__(self, encoder: Encoder, tokenizer: Tokenizer, config: ModelConfig) -> None:
+    def __init__(self, encoder: Encoder, config: ModelConfig, plugins: Plugins = ()) -> None:
         super().__init__()
-        self.encoder, self.tokenizer, self.config = encoder, tokenizer, config
-        size = encoder.config.hidden_size
-        self.head: Head = (
-            TagHead(size, config.roles)
-            if config.head == "crf"
-            else SpanHead(size, config.roles, config.trigger_width, config.argument_width, config.threshold)
-        )
+        self.encoder, self.tokenizer, self.config = encoder, encoder.checkpoint.tokenizer, config
+        task = Task(encoder.size, config.roles, config.trigger_width, config.argument_width, config.rivals)
+        self.head: Head = HEADS.build(named_class(HEADS, config.head, plugins), task, **config.head_options)
 
     @property
     def device(self) -> torch.device:
-        return self.encoder.words.device
+        return next(self.parameters()).device
 
-    def batch(self, windows: Sequence[Window]) -> Batch:
-        return Batch(*self._inputs(windows), [target.to(self.device) for target in self.head.targets(windows)])
+    def windows(self, text: str) -> tuple[Tokens, list[Window]]:
+        tokens = self.tokenizer(text)
+        return tokens, cut(tokens.ids, self.config.window, self.head.hints(text, tokens))
 
-    def forward(self, batch: Batch, shift: Tensor | None = None) -> Tensor:
+    def batch(self, windows: Sequence[Window]) -> WindowBatch:
+        pieces = [cut(window.ids, self.config.piece or self.config.window) for window in windows]
+        rows = [[self.tokenizer.first, *piece.ids, self.tokenizer.last] for of_window in pieces for piece in of_window]
+        ids = _padded(rows).to(self.device)
+        places, start = [], 0
+        for of_window in pieces:
+            own = [start]
+            for piece in of_window:
+                own += range(start + 1 + piece.core.start, start + 1 + piece.core.stop)
+                start += ids.shape[1]
+            places.append([*own, own[-1] + 1])
+        return WindowBatch(windows, ids.clamp(min=0), ids >= 0, _padded(places).to(self.device))
+
+    def forward(self, batch: WindowBatch, shift: Tensor | None = None) -> Tensor:
         """The loss, summed over the windows, with `shift` added to the word embeddings."""
-        return self.head.loss(self._encode(batch.ids, batch.mask, shift), batch.mask, batch.targets)
+        return self.head.loss(*_by_window(batch, self._encode(batch, shift)), batch.windows)
 
     @torch.no_grad()
     def predict(self, windows: Sequence[Window]) -> list[list[TokenEvent]]:
-        ids, mask = self._inputs(windows)
-        return self.head.decode(self._encode(ids, mask), mask)
+        batch = self.batch(windows)
+        return self.head.decode(*_by_window(batch, self._encode(batch)), windows)
 
-    def _inputs(self, windows: Sequence[Window]) -> tuple[Tensor, Tensor]:
-        rows = [torch.tensor([self.tokenizer.first, *window.ids, self.tokenizer.last]) for window in windows]
-        ids = pad_sequence(rows, batch_first=True, padding_value=-1).to(self.device)
-        return ids.clamp(min=0), ids >= 0
-
-    def _encode(self, ids: Tensor, mask: Tensor, shift: Tensor | None = None) -> Tensor:
+    def _encode(self, batch: WindowBatch, shift: Tensor | None = None) -> Tensor:
         """Only the encoder runs in bfloat16, which needs no loss scaling; heads stay in float32.
 
         A CPU predicts in float32, so that a text's events do not depend on the texts that share its batch.
         """
-        embedded = self.encoder.embed(ids)
-        halved = self.config.mixed_precision and has_bfloat16(ids.device) and (self.training or ids.is_cuda)
-        with torch.autocast(ids.device.type, torch.bfloat16, enabled=halved):
-            return self.encoder(embedded if shift is None else embedded + shift, mask).float()
+        device = batch.ids.device
+        halved = self.config.mixed_precision and has_bfloat16(device) and (self.training or device.type == "cuda")
+        with torch.autocast(device.type, torch.bfloat16, enabled=halved):
+            return self.encoder.read(batch.ids, batch.mask, shift).float()
+
+
+def _padded(rows: list[list[int]]) -> Tensor:
+    return pad_sequence([torch.tensor(row) for row in rows], batch_first=True, padding_value=-1)
+
+
+def _by_window(batch: WindowBatch, hidden: Tensor) -> tuple[Tensor, Tensor]:
+    """The pieces' features joined into their windows, and the windows' mask."""
+    if len(hidden) == len(batch.windows):
+        return hidden, batch.mask
+    joined = hidden.flatten(0, 1).index_select(0, batch.places.clamp(min=0).flatten())
+    return joined.unflatten(0, batch.places.shape), batch.places >= 0

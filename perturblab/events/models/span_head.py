@@ -1,40 +1,55 @@
-"""Our head: find typed triggers, then read the window again for each trigger to find that event's arguments.
+"""The span head: find typed triggers, then read the window again for each trigger to find that event's arguments.
 
 So arguments may overlap, or serve several events, and two events of one type stay apart.
 An event without a trigger in the window is anchored on [CLS].
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from perturblab.events.data.records import Event, Schema
-from perturblab.events.models.head import Head
+from perturblab.events.data.records import Event
+from perturblab.events.models.head import Head, Task
 from perturblab.events.models.selection import select
-from perturblab.events.models.span_scores import IMPOSSIBLE, SpanScorer, pick_spans, span_loss
-from perturblab.events.models.windows import Mention, Span, TokenEvent, Window
+from perturblab.events.models.span_scores import IMPOSSIBLE, Pick, SpanScorer, pick_spans, span_loss
+from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 
-_SIZE = 256
+SIZE = 256
+
 _DISTANCES = 16
 _DECODED_TOKENS = 2**14
 _CANDIDATE = 0.04
 """The least probability that can add to that of a surer mention."""
-_ANCHOR = Span(0, 0)
+_ANCHOR = TokenSpan(0, 0)
 
 
-class EventReader(nn.Module):
+class BothWays(nn.Module):
+    """Two LSTMs. Each row is reversed within its own length, so that padding never reaches a token."""
+
+    def add_lstms(self, memory: int) -> None:
+        self.rightwards = nn.LSTM(SIZE, memory, batch_first=True)
+        self.leftwards = nn.LSTM(SIZE, memory, batch_first=True)
+
+    def read(self, features: Tensor, mask: Tensor) -> Tensor:
+        """The features, and beside them what each LSTM makes of them."""
+        places = torch.arange(mask.shape[1], device=mask.device)
+        mirror = (mask.sum(1, keepdim=True) - 1 - places).where(mask, places)[..., None]
+        leftwards = self.leftwards(features.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
+        return torch.cat([features, self.rightwards(features)[0], leftwards], dim=2)
+
+
+class EventReader(BothWays):
     """Token features as seen from one event: scaled and shifted by its type and trigger, then read both ways."""
 
-    def __init__(self, size: int, types: int) -> None:
+    def __init__(self, size: int, types: int, memory: int) -> None:
         super().__init__()
-        self.narrow = nn.Linear(size, _SIZE)
-        self.types = nn.Embedding(types, _SIZE)
-        self.condition = nn.Linear(3 * _SIZE, 2 * _SIZE)
-        self.distances = nn.Embedding(2 * _DISTANCES + 1, _SIZE)
-        self.rightwards = nn.LSTM(_SIZE, _SIZE, batch_first=True)
-        self.leftwards = nn.LSTM(_SIZE, _SIZE, batch_first=True)
+        self.narrow = nn.Linear(size, SIZE)
+        self.types = nn.Embedding(types, SIZE)
+        self.condition = nn.Linear(3 * SIZE, 2 * SIZE)
+        self.distances = nn.Embedding(2 * _DISTANCES + 1, SIZE)
+        self.add_lstms(memory)
         self.dropout = nn.Dropout(0.1)
         nn.init.zeros_(self.condition.weight)
         nn.init.normal_(self.distances.weight, std=0.3)
@@ -46,84 +61,119 @@ class EventReader(nn.Module):
         places = torch.arange(mask.shape[1], device=mask.device)
         away = places - places.clamp(triggers[:, :1], triggers[:, 1:])
         buckets = away.sign() * (2 * (away.abs() + 1).log2()).sub(1).round().clamp(max=_DISTANCES).long()
-        seen = functional.layer_norm(tokens, (_SIZE,)) * (1 + scale) + shift + self.distances(buckets + _DISTANCES)
-        # Each row is reversed within its own length, so that padding never reaches a token.
-        mirror = (mask.sum(1, keepdim=True) - 1 - places).where(mask, places)[..., None]
-        leftwards = self.leftwards(seen.take_along_dim(mirror, dim=1))[0].take_along_dim(mirror, dim=1)
-        return self.dropout(torch.cat([seen, self.rightwards(seen)[0], leftwards], dim=2))
+        seen = functional.layer_norm(tokens, (SIZE,)) * (1 + scale) + shift + self.distances(buckets + _DISTANCES)
+        return self.dropout(self.read(seen, mask))
 
 
 class SpanHead(Head):
     """Spans here count [CLS] as token 0. Roles of one name share their weights across event types."""
 
-    label_modules = ("triggers.edges", "arguments.edges", "reader.types")
+    default_threshold = 0.25
+    finds_triggers = True
+    label_modules: tuple[str, ...] = ("triggers.edges", "arguments.edges", "reader.types")
     role_ids: Tensor
 
-    def __init__(self, size: int, schema: Schema, trigger_width: int, argument_width: int, threshold: float) -> None:
-        super().__init__()
-        self.schema, self.types, self.threshold = schema, list(schema), threshold
-        names = list(dict.fromkeys(role for roles in schema.values() for role in roles))
-        most = max(map(len, schema.values()))
-        table = [[names.index(role) for role in roles] + [-1] * (most - len(roles)) for roles in schema.values()]
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.build([(name,) for name in task.schema], task.size, SIZE)
+
+    def build(self, groups: list[tuple[str, ...]], size: int, memory: int) -> None:
+        """A trigger's label is one of the groups, whose event types have the same roles."""
+        self.groups, self.labels = groups, {name: label for label, group in enumerate(groups) for name in group}
+        self.roles = [self.task.schema[group[0]] for group in groups]
+        names = list(dict.fromkeys(role for roles in self.roles for role in roles))
+        most = max(map(len, self.roles))
+        table = [[names.index(role) for role in roles] + [-1] * (most - len(roles)) for roles in self.roles]
         self.register_buffer("role_ids", torch.tensor(table), persistent=False)
         self.dropout = nn.Dropout(0.1)
-        self.triggers = SpanScorer(size, len(schema), trigger_width)
-        self.reader = EventReader(size, len(schema))
-        self.arguments = SpanScorer(3 * _SIZE, len(names), argument_width)
+        self.triggers = SpanScorer(size, len(groups), self.task.trigger_width)
+        self.reader = EventReader(size, len(groups), memory)
+        self.arguments = SpanScorer(SIZE + 2 * memory, len(names), self.task.argument_width)
 
-    def targets(self, windows: Sequence[Window]) -> list[Tensor]:
+    def targets(self, windows: Sequence[Window], device: torch.device) -> tuple[Tensor, Tensor]:
         """Indices of the right trigger scores, and of the right argument scores, whose rows are those triggers."""
         triggers: list[tuple[int, ...]] = []
         arguments: list[tuple[int, ...]] = []
         for row, window in enumerate(windows):
             for event in window.events:
+                label = self.labels[event.type]
                 for (first, last), role, _ in event.mentions:
-                    arguments.append((len(triggers), self.schema[event.type].index(role), first + 1, last - first))
+                    arguments.append((len(triggers), self.roles[label].index(role), first + 1, last - first))
                 first, last = event.trigger.shifted(1) if event.trigger else _ANCHOR
-                triggers.append((row, self.types.index(event.type), first, last - first))
-        return [torch.tensor(indices, dtype=torch.long).view(-1, 4) for indices in (triggers, arguments)]
+                triggers.append((row, label, first, last - first))
+        return as_indices(triggers, device), as_indices(arguments, device)
 
-    def loss(self, hidden: Tensor, mask: Tensor, targets: list[Tensor]) -> Tensor:
-        triggers, arguments = targets
-        hidden = self.dropout(hidden)
+    def loss(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
+        triggers, arguments = self.targets(windows, hidden.device)
+        hidden = self.features(hidden, mask, windows)
         loss = span_loss(self._trigger_scores(hidden, mask), triggers)
         if len(triggers):
-            loss = loss + span_loss(self._argument_scores(self.reader.narrow(hidden), mask, triggers), arguments)
+            features, scores = self._read_events(self.reader.narrow(hidden), mask, triggers)
+            loss = loss + self.event_loss(features, scores, triggers, arguments, windows)
         return loss
 
-    def decode(self, hidden: Tensor, mask: Tensor) -> list[list[TokenEvent]]:
-        found: list[list[TokenEvent]] = [[] for _ in range(len(hidden))]
-        floor = min(_CANDIDATE, self.threshold)
-        picks = pick_spans(self._trigger_scores(hidden, mask), [floor] * len(hidden))
+    def decode(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
+        found: list[list[TokenEvent]] = [[] for _ in windows]
+        hidden = self.features(hidden, mask, windows)
+        picks = pick_spans(self._trigger_scores(hidden, mask), [_CANDIDATE] * len(hidden))
         tokens = self.reader.narrow(hidden)
         at_once = max(1, _DECODED_TOKENS // mask.shape[1])
         for start in range(0, len(picks), at_once):
             triggers = picks[start : start + at_once]
-            events = []
-            for pick in triggers:
-                trigger = None if pick.span == _ANCHOR else pick.span.shifted(-1)
-                events.append(TokenEvent(self.types[pick.label], trigger, [], pick.chance))
-                found[pick.row].append(events[-1])
-            indices = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in triggers]
-            scores = self._argument_scores(tokens, mask, torch.tensor(indices, device=mask.device))
-            for pick in pick_spans(scores, [floor / trigger.chance for trigger in triggers]):
-                event = events[pick.row]
-                role = self.schema[event.type][pick.label]
-                event.mentions.append(Mention(pick.span.shifted(-1), role, pick.chance * event.confidence))
+            places = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in triggers]
+            indices = as_indices(places, mask.device)
+            features, scores = self._read_events(tokens, mask, indices)
+            mentions: list[list[Mention]] = [[] for _ in triggers]
+            for pick in pick_spans(scores, [_CANDIDATE / trigger.chance for trigger in triggers]):
+                role = self.roles[triggers[pick.row].label][pick.label]
+                mentions[pick.row].append(Mention(pick.span.shifted(-1), role, pick.chance))
+            shares = self.type_shares(features, scores, indices)
+            for trigger, of_event, of_types in zip(triggers, mentions, shares, strict=True):
+                found[trigger.row] += self._events(trigger, self.distinct(of_event, windows[trigger.row]), of_types)
         return found
 
-    def select(self, candidates: tuple[Event, ...]) -> tuple[Event, ...]:
-        return select(candidates, self.threshold)
+    def select(self, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
+        return select(candidates, threshold, self.task.rivals)
+
+    def features(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
+        """What triggers and arguments are found in."""
+        return self.dropout(hidden)
+
+    def event_loss(
+        self, features: Tensor, scores: Tensor, triggers: Tensor, arguments: Tensor, windows: Sequence[Window]
+    ) -> Tensor:
+        """The loss given the gold triggers, with a row of `features` and of `scores` for each."""
+        return span_loss(scores, arguments)
+
+    def type_shares(self, features: Tensor, scores: Tensor, triggers: Tensor) -> list[list[float]]:
+        """For each trigger, the probability of each type in its group."""
+        return [[1.0]] * len(triggers)
+
+    def distinct(self, mentions: list[Mention], window: Window) -> list[Mention]:
+        """The mentions whose probabilities may be added up."""
+        return mentions
+
+    def _events(self, trigger: Pick, mentions: list[Mention], shares: list[float]) -> Iterator[TokenEvent]:
+        span = None if trigger.span == _ANCHOR else trigger.span.shifted(-1)
+        for name, share in zip(self.groups[trigger.label], shares, strict=False):
+            chance = share * trigger.chance
+            yield TokenEvent(name, span, [one._replace(confidence=one.confidence * chance) for one in mentions], chance)
 
     def _trigger_scores(self, hidden: Tensor, mask: Tensor) -> Tensor:
         scores = self.triggers(hidden[:, :-1], mask[:, 1:])
         scores[:, :, 0, 1:] = IMPOSSIBLE  # [CLS] stands alone
         return scores
 
-    def _argument_scores(self, tokens: Tensor, mask: Tensor, triggers: Tensor) -> Tensor:
-        rows, types, first, extent = triggers.T
+    def _read_events(self, tokens: Tensor, mask: Tensor, triggers: Tensor) -> tuple[Tensor, Tensor]:
+        """For each trigger, the tokens' features and the arguments' scores."""
+        rows, labels, first, extent = triggers.T
         mask = mask[rows]
-        features = self.reader(tokens.index_select(0, rows), mask, types, torch.stack([first, first + extent], dim=1))
-        roles = self.role_ids[types]
+        features = self.reader(tokens.index_select(0, rows), mask, labels, torch.stack([first, first + extent], dim=1))
+        roles = self.role_ids[labels]
         scores = self.arguments(features, functional.pad(mask[:, 2:], (1, 1)), roles.clamp(min=0))
-        return scores.masked_fill((roles < 0)[..., None, None], IMPOSSIBLE)
+        return features, scores.masked_fill((roles < 0)[..., None, None], IMPOSSIBLE)
+
+
+def as_indices(places: Sequence[tuple[int, ...]], device: torch.device) -> Tensor:
+    """Of span scores: (row, label, first token, width - 1)."""
+    return torch.tensor(places, dtype=torch.long, device=device).view(-1, 4)

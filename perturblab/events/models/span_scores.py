@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from perturblab.events.models.windows import Span
+from perturblab.events.models.windows import TokenSpan
 
 IMPOSSIBLE = -1e4
 MAX_CANDIDATES = 128
@@ -57,7 +57,7 @@ def span_loss(scores: Tensor, gold: Tensor) -> Tensor:
 class Pick:
     row: int
     label: int
-    span: Span
+    span: TokenSpan
     chance: float
 
 
@@ -71,7 +71,7 @@ def pick_spans(scores: Tensor, thresholds: list[float]) -> list[Pick]:
     picks = []
     columns = rows, labels, (chances > _NEGLIGIBLE).sum(1), places, chances
     for row, label, count, row_places, row_chances in zip(*(column.tolist() for column in columns), strict=True):
-        spans = (Span(place // width, place // width + place % width) for place in row_places[:count])
+        spans = (TokenSpan(place // width, place // width + place % width) for place in row_places[:count])
         candidates = [Pick(row, label, span, chance) for span, chance in zip(spans, row_chances, strict=False)]
         picks += _pool(candidates, thresholds[row])
     return picks

@@ -7,10 +7,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from perturblab.events.data.records import Schema
 from perturblab.events.models.crf import CRF
-from perturblab.events.models.head import Head
-from perturblab.events.models.windows import Mention, Span, TokenEvent, Window
+from perturblab.events.models.head import Head, Task
+from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 
 FORBIDDEN = -1e4
 """No path crosses such a transition, so its gradient is zero and it stays."""
@@ -21,13 +20,13 @@ class TagHead(Head):
 
     label_modules = ("emit", "crf")
 
-    def __init__(self, size: int, schema: Schema) -> None:
-        super().__init__()
-        self.labels = [(name, role) for name, roles in schema.items() for role in roles]
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        self.labels = [(name, role) for name, roles in task.schema.items() for role in roles]
         self.begin_tags = {label: 2 * index + 1 for index, label in enumerate(self.labels)}
         count = 2 * len(self.labels) + 1
         self.dropout = nn.Dropout(0.1)
-        self.emit = nn.Linear(size, count)
+        self.emit = nn.Linear(task.size, count)
         self.crf = CRF(count, batch_first=True)
         tags = torch.arange(count)
         inside = (tags > 0) & (tags % 2 == 0)
@@ -37,8 +36,8 @@ class TagHead(Head):
             self.crf.start_transitions[inside] = FORBIDDEN
             self.crf.transitions[inside & ~same_label] = FORBIDDEN
 
-    def targets(self, windows: Sequence[Window]) -> list[Tensor]:
-        return [pad_sequence([torch.tensor(self.tags(window)) for window in windows], batch_first=True)]
+    def targets(self, windows: Sequence[Window]) -> Tensor:
+        return pad_sequence([torch.tensor(self.tags(window)) for window in windows], batch_first=True)
 
     def tags(self, window: Window) -> list[int]:
         """Of overlapping arguments the shorter is kept, which leaves room for the most."""
@@ -49,10 +48,11 @@ class TagHead(Head):
                 tags[first : last + 1] = [begin] + [begin + 1] * (last - first)
         return tags
 
-    def loss(self, hidden: Tensor, mask: Tensor, targets: list[Tensor]) -> Tensor:
-        return -self.crf(self.emit(self.dropout(hidden[:, 1:-1])), targets[0], mask[:, 2:])
+    def loss(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
+        emissions = self.emit(self.dropout(hidden[:, 1:-1]))
+        return -self.crf(emissions, self.targets(windows).to(hidden.device), mask[:, 2:])
 
-    def decode(self, hidden: Tensor, mask: Tensor) -> list[list[TokenEvent]]:
+    def decode(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         emissions, mask = self.emit(hidden[:, 1:-1]), mask[:, 2:]
         paths = self.crf.decode(emissions, mask)
         chosen = pad_sequence([torch.tensor(path) for path in paths], batch_first=True).to(hidden.device)
@@ -68,5 +68,7 @@ class TagHead(Head):
                 while last + 1 < len(tags) and tags[last + 1] == tag + 1:
                     last += 1
                 name, role = self.labels[tag // 2]
-                mentions.setdefault(name, []).append(Mention(Span(first, last), role, min(chances[first : last + 1])))
+                mentions.setdefault(name, []).append(
+                    Mention(TokenSpan(first, last), role, min(chances[first : last + 1]))
+                )
         return [TokenEvent(name, None, found, max(m.confidence for m in found)) for name, found in mentions.items()]

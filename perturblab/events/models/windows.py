@@ -16,28 +16,28 @@ OVERLAP = 0.25
 """The share of a full window that its neighbour reads too."""
 
 
-class Span(NamedTuple):
+class TokenSpan(NamedTuple):
     """Tokens from `first` to `last`, both included."""
 
     first: int
     last: int
 
-    def shifted(self, by: int) -> "Span":
-        return Span(self.first + by, self.last + by)
+    def shifted(self, by: int) -> "TokenSpan":
+        return TokenSpan(self.first + by, self.last + by)
 
-    def overlaps(self, other: "Span") -> bool:
+    def overlaps(self, other: "TokenSpan") -> bool:
         return self.first <= other.last and other.first <= self.last
 
 
 class Mention(NamedTuple):
-    span: Span
+    span: TokenSpan
     role: str
     confidence: float = 1.0
 
 
 class TokenEvent(NamedTuple):
     type: str
-    trigger: Span | None
+    trigger: TokenSpan | None
     mentions: list[Mention]
     confidence: float = 1.0
 
@@ -50,14 +50,17 @@ class Window:
     offset: int
     core: range
     events: Sequence[TokenEvent] = ()
+    """The gold events, in training."""
+    hints: Sequence[int] = ()
+    """What the head's `hints` gave for each token."""
 
-    def owns(self, span: Span) -> bool:
+    def owns(self, span: TokenSpan) -> bool:
         return (span.first + span.last) // 2 in self.core
 
 
-def cut(tokens: Tokens, size: int) -> list[Window]:
+def cut(ids: list[int], size: int, hints: Sequence[int] = ()) -> list[Window]:
     """The fewest equal windows of at most `size` tokens, whose cores hold each token once."""
-    count, overlap = len(tokens.ids), int(size * OVERLAP)
+    count, overlap = len(ids), int(size * OVERLAP)
     if not count:
         return []
     pieces = max(1, math.ceil((count - overlap) / (size - overlap)))
@@ -65,20 +68,20 @@ def cut(tokens: Tokens, size: int) -> list[Window]:
     ends = [*(start + overlap for start in starts[1:]), count]
     borders = pairwise([0, *(start + overlap // 2 for start in starts[1:]), count])
     return [
-        Window(tokens.ids[start:end], start, range(low - start, high - start))
+        Window(ids[start:end], start, range(low - start, high - start), (), hints[start:end])
         for start, end, (low, high) in zip(starts, ends, borders, strict=True)
     ]
 
 
-def cut_labelled(record: Record, tokens: Tokens, size: int) -> list[Window]:
-    """Windows with the gold events that show in them; an event whose trigger lies outside has none there."""
-    events = [_to_tokens(event, record, tokens) for event in record.events]
-    return [replace(window, events=_seen_from(window, events)) for window in cut(tokens, size)]
+def with_gold(windows: Iterable[Window], record: Record, tokens: Tokens) -> list[Window]:
+    """The windows with the gold events that show in them; an event whose trigger lies outside has none there."""
+    events = [to_tokens(event, record, tokens) for event in record.events]
+    return [replace(window, events=_seen_from(window, events)) for window in windows]
 
 
 def join(text: str, tokens: Tokens, found: Iterable[tuple[Window, list[TokenEvent]]]) -> tuple[Event, ...]:
     """Merge the windows' events. Arguments found away from a trigger go to the nearest event of their type."""
-    events: dict[str, dict[Span | None, TokenEvent]] = {}
+    events: dict[str, dict[TokenSpan | None, TokenEvent]] = {}
     strays: list[TokenEvent] = []
     for window, window_events in found:
         for event in window_events:
@@ -100,7 +103,7 @@ def join(text: str, tokens: Tokens, found: Iterable[tuple[Window, list[TokenEven
     return tuple(_to_characters(event, text, tokens) for event in merged)
 
 
-def _nearest(spans: list[Span], place: Span) -> Span | None:
+def _nearest(spans: list[TokenSpan], place: TokenSpan) -> TokenSpan | None:
     index = bisect_left(spans, place)
     return min(spans[max(index - 1, 0) : index + 1], key=lambda span: abs(span.first - place.first), default=None)
 
@@ -110,10 +113,10 @@ def _shifted(mention: Mention, by: int) -> Mention:
 
 
 def _seen_from(window: Window, events: list[TokenEvent]) -> list[TokenEvent]:
-    def shows(span: Span) -> bool:
+    def shows(span: TokenSpan) -> bool:
         return window.offset <= span.first and span.last < window.offset + len(window.ids)
 
-    seen: dict[tuple[str, Span | None], list[Mention]] = {}
+    seen: dict[tuple[str, TokenSpan | None], list[Mention]] = {}
     for event in events:
         trigger = event.trigger.shifted(-window.offset) if event.trigger and shows(event.trigger) else None
         mentions = [_shifted(mention, -window.offset) for mention in event.mentions if shows(mention.span)]
@@ -122,26 +125,27 @@ def _seen_from(window: Window, events: list[TokenEvent]) -> list[TokenEvent]:
     return [TokenEvent(name, trigger, mentions) for (name, trigger), mentions in seen.items()]
 
 
-def _to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
-    def locate(text: str, start: int | None) -> Span | None:
-        """The tokens that the text touches; none if it is all spaces."""
-        start = record.text.find(text) if start is None else start
+def to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
+    def locate(text: str, start: int | None) -> TokenSpan | None:
+        """The tokens that the text touches; none if it is all spaces, or a category that is not in the record."""
+        if start is None and (start := record.text.find(text)) < 0:
+            return None
         if not record.text.startswith(text, start):
             raise InputError(f"{text!r} is not where record {record.id!r} says it is")
         first = bisect_right(tokens.offsets, start, key=itemgetter(1))
         last = bisect_left(tokens.offsets, start + len(text), key=itemgetter(0)) - 1
-        return Span(first, last) if text and first <= last else None
+        return TokenSpan(first, last) if text and first <= last else None
 
     mentions = [Mention(span, one.role) for one in event.arguments if (span := locate(one.text, one.start))]
     return TokenEvent(event.type, locate(event.trigger, event.trigger_start), mentions)
 
 
 def _to_characters(event: TokenEvent, text: str, tokens: Tokens) -> Event:
-    def quote(span: Span) -> tuple[str, int]:
+    def quote(span: TokenSpan) -> tuple[str, int]:
         start, end = tokens.offsets[span.first][0], tokens.offsets[span.last][1]
         return text[start:end], start
 
-    confidences = {(span, role): confidence for span, role, confidence in sorted(event.mentions)}
-    arguments = (Argument(role, *quote(span), (), round(sure, 4)) for (span, role), sure in confidences.items())
+    confidences = {(role, *quote(span)): confidence for span, role, confidence in sorted(event.mentions)}
+    arguments = (Argument(*place, (), round(sure, 4)) for place, sure in confidences.items())
     trigger, start = quote(event.trigger) if event.trigger else ("", None)
     return Event(event.type, trigger, start, tuple(arguments), round(event.confidence, 4))

@@ -1,17 +1,16 @@
-"""One optimiser step: gradient accumulation, FGM, and sharing the work among processes."""
+"""One optimiser step: gradient accumulation, FGM, averaging, and sharing the work among processes."""
 
 import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
 from perturblab.core.runtime import choose_device
-from perturblab.events.models.model import Batch, EventModel
+from perturblab.events.models.model import EventModel, WindowBatch
 from perturblab.events.models.windows import Window
-from perturblab.events.training.fgm import adversarial_shift, embedding_probe
 from perturblab.settings.events import FgmSettings, TrainingSettings
 
 if TYPE_CHECKING:
@@ -26,10 +25,13 @@ class Learner:
         self.accelerator = _accelerator(choose_device(device))
         self.rank = self.accelerator.process_index if self.accelerator else 0
         self.processes = self.accelerator.num_processes if self.accelerator else 1
-        model.encoder.words.requires_grad_(not settings.freeze_embeddings)
+        if settings.freeze_embeddings and (table := model.encoder.word_table()) is not None:
+            table.requires_grad_(False)
         self.model = model.to(self.accelerator.device if self.accelerator else choose_device(device))
         self.shared: nn.Module = self.accelerator.prepare_model(model) if self.accelerator else model
         self.optimizer = torch.optim.AdamW(_parameter_groups(model, settings), fused=True)
+        self._learning: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
+        self.average = [weight.detach().clone() for weight in self._learning] if settings.averaging else []
 
     def step(self, windows: Sequence[Window], rate: float) -> Tensor:
         """Learn from the windows at a share of the learning rate; returns their mean loss."""
@@ -51,19 +53,51 @@ class Learner:
         self.optimizer.zero_grad()
         return self.accelerator.reduce(total, "mean") if self.accelerator else total
 
-    def _accumulate(self, batch: Batch, weight: float, synchronised: bool) -> Tensor:
+    @torch.no_grad()
+    def update_average(self, step: int) -> None:
+        """Early on it forgets faster, or the first weights would linger."""
+        if self.settings.averaging:
+            torch._foreach_lerp_(self.average, self._learning, 1 - min(self.settings.averaging, step / (step + 9)))
+
+    @contextmanager
+    def averaged(self) -> Iterator[None]:
+        """For the length of a block, the model has the averaged weights, if any are kept."""
+        self._swap_average()
+        try:
+            yield
+        finally:
+            self._swap_average()
+
+    def any_process(self, holds: bool) -> bool:
+        if not self.accelerator:
+            return holds
+        return bool(self.accelerator.reduce(torch.tensor(float(holds), device=self.model.device)))
+
+    def _swap_average(self) -> None:
+        for weight, average in zip(self._learning, self.average, strict=False):
+            weight.data, average.data = average.data, weight.data
+
+    def _accumulate(self, batch: WindowBatch, weight: float, synchronised: bool) -> Tensor:
         shift = self._attack(batch, weight, self.fgm) if self.fgm else None
         with self.accelerator.no_sync(self.shared) if self.accelerator and not synchronised else nullcontext():
             loss = weight * self.shared(batch, shift)
             loss.backward()
         return loss.detach()
 
-    def _attack(self, batch: Batch, weight: float, fgm: FgmSettings) -> Tensor:
-        """Unless the clean loss is learnt from too, this pass computes no weight gradients."""
-        probe = embedding_probe(self.model, batch)
+    def _attack(self, batch: WindowBatch, weight: float, fgm: FgmSettings) -> Tensor:
+        """FGM (Miyato et al. 2017). Unless the clean loss is learnt from too, this computes no weight gradients."""
+        probe = torch.zeros_like(self.model.encoder.embed(batch.ids), requires_grad=True)
         (weight * self.model(batch, probe)).backward(inputs=None if fgm.clean_loss else [probe])
         assert probe.grad is not None
-        return adversarial_shift(batch.ids, probe.grad, fgm)
+        return _adversarial_shift(batch.ids, probe.grad, fgm)
+
+
+def _adversarial_shift(ids: Tensor, gradient: Tensor, settings: FgmSettings) -> Tensor:
+    """ε g/‖g‖₂ or ε sign(g), g being the embedding table's gradient: all uses of a word move together."""
+    words, uses = ids.unique(return_inverse=True)
+    rows = gradient.new_zeros(len(words), gradient.shape[2]).index_add_(0, uses.flatten(), gradient.flatten(0, 1))
+    direction = rows.sign() if settings.step == "sign" else rows / rows.norm().clamp(min=1e-20)
+    return (settings.epsilon * direction)[uses]
 
 
 def _accelerator(device: torch.device) -> "Accelerator | None":

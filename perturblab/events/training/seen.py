@@ -12,11 +12,11 @@ from safetensors import SafetensorError
 from safetensors.numpy import load_file, save_file
 
 from perturblab.core.errors import InputError
+from perturblab.events.models.storage import SEEN
 
 SHARED = 0.3
 """A text counts as seen when this share of its clauses was, weighed by length."""
 
-_FILE = "seen.safetensors"
 _CLAUSE = re.compile(r"\w{8,}")
 
 
@@ -30,14 +30,14 @@ class Seen:
     @classmethod
     def read(cls, folder: Path) -> "Seen":
         try:
-            return cls(**{name: frozenset(hashes.tolist()) for name, hashes in load_file(folder / _FILE).items()})
+            return cls(**{name: frozenset(hashes.tolist()) for name, hashes in load_file(folder / SEEN).items()})
         except (OSError, SafetensorError):
             raise InputError(
-                "cannot be read, so the texts that the model has seen are unknown", folder / _FILE
+                "cannot be read, so the texts that the model has seen are unknown", folder / SEEN
             ) from None
 
     def write(self, folder: Path) -> None:
-        save_file({name: np.array(sorted(hashes), np.int64) for name, hashes in vars(self).items()}, folder / _FILE)
+        save_file({name: np.array(sorted(hashes), np.int64) for name, hashes in vars(self).items()}, folder / SEEN)
 
     def continued(self, texts: Iterable[str]) -> "Seen":
         """What a model will have seen that starts from this one and learns from the texts."""
