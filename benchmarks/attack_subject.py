@@ -18,6 +18,7 @@ from perturblab.vision.data.listing import list_images
 from perturblab.vision.data.pair_set import perturbation_norms
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.load import load_classifier
+from perturblab.vision.models.runtime import tune_process
 
 Attack = Callable[[Tensor, Tensor], Tensor]
 
@@ -60,7 +61,7 @@ class Subject:
 def load_subject(model: str, folder: Path | None, count: int) -> Subject:
     """The images come from seed 1; the CW settings, ours and the peers', were chosen on images from seed 0."""
     seed_everything(0)
-    classifier = load_classifier(model, choose_device())
+    classifier = load_classifier(model, tune_process(choose_device()))
     settings = ImageSettings(folder=folder, limit=count + count // 3 + 4)
     with tempfile.TemporaryDirectory() as scratch:
         listed = list_images(settings, seed=1)

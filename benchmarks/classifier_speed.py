@@ -10,15 +10,16 @@ from benchmarks.measure import record, timed
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
 from perturblab.vision.models.load import load_classifier
+from perturblab.vision.models.runtime import tune_process
 
 
 def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 3) -> None:
     """Each is timed at half, once and twice the classifier's batch size, and compared at its best."""
     figures = {}
     for model in models.split(","):
-        classifier = load_classifier(model, choose_device())
+        classifier = load_classifier(model, tune_process(choose_device()))
         sizes = [max(1, int(classifier.batch_size * factor)) for factor in (0.5, 1, 2)]
-        batches = [torch.rand(size, 3, *classifier.preprocessing.size, device=classifier.device) for size in sizes]
+        batches = [torch.rand(size, *classifier.input_shape, device=classifier.device) for size in sizes]
         for job, work in (("logits", _logits), ("gradient", _gradient)):
             folded, plain = (
                 {len(batch): _milliseconds(partial(work, network, batch), repeats) / len(batch) for batch in batches}

@@ -13,8 +13,7 @@ from torch import nn
 from benchmarks.attack_subject import Attack, Subject, from_art, load_subject
 from benchmarks.measure import record
 from perturblab.core.console import run_script
-from perturblab.vision.attacks.carlini import BatchedCarliniL2, BatchedCarliniLinf
-from perturblab.vision.attacks.estimator import Estimator
+from perturblab.vision.attacks.carlini import CarliniL2, CarliniLinf
 
 CONFIDENCE = 0.002
 # The best of a search over step size, constant and steps, from quick to thorough.
@@ -48,7 +47,7 @@ def _against_tuned_peers(subject: Subject) -> dict[str, Any]:
     for steps, rate, constant in TORCHATTACKS:
         name = f"torchattacks {steps} steps, lr {rate}, c {constant}"
         attacks[name] = torchattacks.CW(classifier, constant, CONFIDENCE, steps, rate)
-    ours = subject.measure(_ours(subject, BatchedCarliniL2), "l2")
+    ours = subject.measure(_ours(subject, CarliniL2), "l2")
     peers = {name: subject.measure(subject.in_batches(attack), "l2") for name, attack in attacks.items()}
     seconds = {name: peer["seconds_per_image"] / ours["seconds_per_image"] for name, peer in peers.items()}
     as_good = [
@@ -70,8 +69,8 @@ def _against_art(subject: Subject) -> dict[str, Any]:
     plain = PyTorchClassifier(classifier, nn.CrossEntropyLoss(), shape, classifier.class_count, clip_values=(0, 1))
     figures = {}
     for norm, our_class, art_class in (
-        ("l2", BatchedCarliniL2, CarliniL2Method),
-        ("linf", BatchedCarliniLinf, CarliniLInfMethod),
+        ("l2", CarliniL2, CarliniL2Method),
+        ("linf", CarliniLinf, CarliniLInfMethod),
     ):
         ours = subject.measure(_ours(subject, our_class), norm)
         art = subject.measure(from_art(art_class(plain, verbose=False)), norm)
@@ -80,7 +79,7 @@ def _against_art(subject: Subject) -> dict[str, Any]:
 
 
 def _ours(subject: Subject, attack_class: Any) -> Attack:
-    return from_art(attack_class(Estimator(subject.classifier), batch_size=subject.classifier.batch_size))
+    return attack_class(subject.classifier)
 
 
 if __name__ == "__main__":

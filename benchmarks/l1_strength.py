@@ -9,11 +9,10 @@ from typing import Any
 import foolbox
 import numpy as np
 
-from benchmarks.attack_subject import Attack, Subject, from_art, load_subject
+from benchmarks.attack_subject import Attack, Subject, load_subject
 from benchmarks.measure import record
 from perturblab.core.console import run_script
-from perturblab.vision.attacks.estimator import Estimator
-from perturblab.vision.attacks.sparse_l1 import SparseL1Descent
+from perturblab.vision.attacks.pgd import SparseL1Descent
 from perturblab.vision.attacks.tuning import Search
 
 LADDER = (8 * 2 ** np.arange(0, 7, 1 / 8)).round(1).tolist()
@@ -27,7 +26,7 @@ def main(images: Path | None = None, model: str = "mobilenetv2_100.ra_in1k", cou
     wrapped = foolbox.PyTorchModel(classifier, (0, 1), device=classifier.device)
 
     def ours(strength: float) -> Attack:
-        return from_art(SparseL1Descent(Estimator(classifier), strength, batch_size=classifier.batch_size))
+        return partial(SparseL1Descent(classifier), strength=strength)
 
     def theirs(options: dict[str, Any], strength: float) -> Attack:
         return partial(foolbox.attacks.SparseL1DescentAttack(**options).run, wrapped, epsilon=strength)

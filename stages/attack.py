@@ -4,21 +4,18 @@ from pathlib import Path
 
 from perturblab.core.console import run_script
 from perturblab.core.results import write_rows
-from perturblab.core.runtime import choose_device
 from perturblab.settings.load import load_settings
-from perturblab.vision.attacks.pairs import make_pair_set
-from perturblab.vision.attacks.table import attack_row
+from perturblab.vision.attacks.pairs import attack
 from perturblab.vision.data.clean_set import CleanSet
-from perturblab.vision.models.load import load_classifier
+from stages.support.open_model import open_model
 
 
-def main(model: str, attack: str, clean: Path, out: Path, results: Path) -> None:
+def main(model: str, name: str, clean: Path, out: Path, results: Path) -> None:
     settings = load_settings()
-    vision = settings.vision
-    classifier = load_classifier(vision.models[model], choose_device(settings.device))
-    count = vision.models[model].pairs
-    pairs = make_pair_set(classifier, CleanSet(clean), vision.attacks[attack], count, out, vision.tuning, settings.seed)
-    write_rows(results, [attack_row(model, attack, pairs)])
+    vision, classifier = settings.vision, open_model(settings, model)
+    count, method = vision.models[model].pairs, vision.attacks[name]
+    pairs = attack(classifier, CleanSet(clean), method, pairs=count, out=out, tuning=vision.tuning, seed=settings.seed)
+    write_rows(results, [pairs.row(model, name)])
 
 
 if __name__ == "__main__":

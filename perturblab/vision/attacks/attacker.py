@@ -1,32 +1,83 @@
-"""One attack on one clean set: build it in ART, run it, and judge what comes back."""
+"""One attack on one clean set: build it, run it, and judge what comes back."""
 
+import copy
 import inspect
+import logging
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from difflib import get_close_matches
-from typing import Any
 
 import numpy as np
 import torch
-from art.attacks import EvasionAttack, evasion
 
 from perturblab.core.errors import InputError
-from perturblab.settings.vision import AttackSettings
-from perturblab.vision.attacks.carlini import BatchedCarliniL2, BatchedCarliniLinf
+from perturblab.settings.attacks import ATTACKS, AttackSettings
+from perturblab.vision.attacks.base import Attack, GradientAttack
 from perturblab.vision.attacks.eight_bit import LEVEL, quantise
-from perturblab.vision.attacks.estimator import Estimator
-from perturblab.vision.attacks.sparse_l1 import SparseL1Descent
+from perturblab.vision.attacks.pgd import Fgsm
+from perturblab.vision.attacks.threat import MIN_MARGIN, Threat
 from perturblab.vision.data.clean_set import CleanSet
 from perturblab.vision.data.pair_set import NORMS, as_floats, perturbation_norms
 from perturblab.vision.models.classifier import Classifier
-from perturblab.vision.models.margin import margin
+from perturblab.vision.models.load import Model, load_classifier
+from perturblab.vision.models.runtime import full_precision
 
-MIN_MARGIN = 1e-3
-"""A wrong class must lead by this many logits, so that the example also works in another batch or on another device."""
+logger = logging.getLogger(__name__)
 
-_OUR_ATTACKS = (BatchedCarliniL2, BatchedCarliniLinf, SparseL1Descent)
 _ROUNDING = 2.0**-24
-_PATH_LENGTH = 2.5
-"""An iterative attack's steps add up to this many times its strength, as in Madry et al. 2018."""
+
+
+class NotApplicableError(InputError):
+    """The attack makes no sense for this model, as a grey one for a model that sees no colour."""
+
+
+def build_attack(
+    model: Classifier,
+    settings: AttackSettings,
+    own: type[Attack] | Attack | None = None,
+    surrogates: Sequence[Model] = (),
+) -> Attack:
+    """The attack that the settings name, or the caller's `own` class or object, with the shared options set."""
+    if isinstance(own, Attack):
+        if settings.options or own.model is not model:
+            raise InputError("an Attack object has its model and its options already; pass its class to set others")
+        attack = copy.copy(own)
+    elif settings.is_from_art:
+        from perturblab.vision.attacks.toolbox import ArtAttack
+
+        attack = ArtAttack(model, settings.method, str(settings.norm), **settings.options)
+    else:
+        takes_norm = settings.norm and "norm" in inspect.signature(ATTACKS.find(own or settings.method)).parameters
+        options = settings.options | ({"norm": settings.norm} if takes_norm else {})
+        attack = ATTACKS.build(own or settings.method, model, **options)
+    if attack.norm not in (*NORMS, "l0") or settings.norm not in (None, attack.norm):
+        raise InputError(
+            f"{settings.method} has the norm {attack.norm!r}; expected {settings.norm or 'linf, l2, l1 or l0'}"
+        )
+    try:
+        settings.check_strength(attack.norm)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    asked = {name: getattr(settings, name) for name in GradientAttack.honours}
+    asked["surrogates"] = [*settings.surrogates, *surrogates]
+    if refused := {name for name, value in asked.items() if value} - attack.honours:
+        raise InputError(f"{settings.method} does not take `{min(refused)}`; gradient attacks such as pgd_linf do")
+    if settings.grey and model.channels == 1:
+        raise NotApplicableError("the model has one channel, so every attack on it is grey")
+    asked["surrogates"] = [_surrogate(source, model) for source in asked["surrogates"]]
+    attack.threat = Threat(**asked, jpeg=settings.jpeg, eight_bit=settings.eight_bit)
+    return attack
+
+
+def _surrogate(source: Model, model: Classifier) -> Classifier:
+    if isinstance(source, str) and source.endswith("in1k") and model.class_count != 1000:  # spares its download
+        raise NotApplicableError(f"the surrogate {source} knows ImageNet's classes, and the model others")
+    surrogate = load_classifier(source, model.device)
+    if surrogate.class_count != model.class_count or surrogate.fingerprint == model.fingerprint:
+        raise NotApplicableError(
+            f"a surrogate must be another model of the same classes; {surrogate.description} is not"
+        )
+    return surrogate
 
 
 @dataclass(frozen=True)
@@ -42,46 +93,56 @@ class Examples:
 
 
 class Attacker:
-    """A fixed-budget attack is given the strength. A minimising one ignores it, and is judged against it."""
+    """A fixed-budget attack is given the strength. A minimal one ignores it, and is judged against it."""
 
-    def __init__(self, classifier: Classifier, clean: CleanSet, settings: AttackSettings) -> None:
-        clean.check_model(classifier.fingerprint)
-        self.clean = clean
-        self.eight_bit = settings.eight_bit
-        name, self.norm, self._options = settings.recipe
-        self._class = _attack_class(name)
-        self._parameters = inspect.signature(self._class).parameters
-        self._estimator = Estimator(classifier)
-        self.batch_size = classifier.batch_size
-        self.has_budget = "eps" in self._parameters
-        self.is_one_signed_step = (
-            self._class is evasion.FastGradientMethod and self.norm == "linf" and not self._options
-        )
-        self._build(LEVEL)
+    def __init__(self, attack: Attack, clean: CleanSet, seed: int = 0) -> None:
+        model = attack.model
+        clean.check_model(model)
+        if clean.images.shape[1:] != model.input_shape:
+            raise InputError("this clean set is in colour, and the model has one channel; make it again", clean.folder)
+        self.attack, self.clean, self.norm = attack, clean, attack.norm
+        is_plain = attack.threat == Threat(eight_bit=attack.threat.eight_bit)
+        self.is_one_signed_step = type(attack) is Fgsm and not attack.starts and is_plain
+        self._has_warned = False
+        self._aims = clean.labels
+        if attack.threat.targeted:
+            offsets = np.random.default_rng(seed).integers(1, model.class_count, len(clean))
+            self._aims = (clean.labels + offsets) % model.class_count
 
     def run(self, indices: np.ndarray, strength: float) -> Examples:
         """Attack these images of the clean set."""
-        return self.judge(indices, self.perturb(indices, strength), strength)
+        examples = self.judge(indices, self.perturb(indices, strength), strength)
+        if (
+            not (self.attack.minimal or self._has_warned)
+            and (np.isfinite(examples.sizes) > examples.within(strength)).any()
+        ):
+            logger.warning("some examples exceed the strength %g in %s, and count as failures", strength, self.norm)
+            self._has_warned = True
+        return examples
 
     def perturb(self, indices: np.ndarray, strength: float) -> np.ndarray:
-        images = as_floats(self.clean.images[indices])
-        self._estimator.remember(images, self.clean.logits[indices])
-        one_hot = (self.clean.labels[indices, None] == np.arange(self._estimator.nb_classes)).astype(np.float32)
-        attack = self._build(strength)
-        try:
-            # An attack with no `targeted` switch would take labels as targets; without, it uses the predictions.
-            found = attack.generate(images.copy(), one_hot if "targeted" in self._parameters else None)
-        except Exception as error:  # ART's attacks state their own needs with any kind of exception
-            raise InputError(f"{self._class.__name__} failed: {type(error).__name__}: {error}") from error
-        if not isinstance(found, np.ndarray) or found.shape != images.shape:
-            raise InputError(f"ART's {self._class.__name__} does not return one example for each image")
-        return np.nan_to_num(found.astype(np.float32, copy=False), copy=False).clip(0, 1)
+        attack, model = self.attack, self.attack.model
+        if attack.threat.eight_bit and self.norm == "linf" and not attack.minimal:
+            strength = math.floor(strength / LEVEL + 1e-4) * LEVEL
+        pixels = np.empty((len(indices), *model.input_shape), np.float32)
+        for start in range(0, len(indices), size := attack.batches_at_once * model.batch_size):
+            rows = indices[start : start + size]
+            with torch.inference_mode(False), torch.enable_grad(), full_precision(model.device):
+                images = model.pixels(self.clean.images[rows])
+                found = attack(images.clone(), torch.tensor(self._aims[rows], device=model.device), strength)
+            if not isinstance(found, torch.Tensor) or found.shape != images.shape:
+                raise InputError(
+                    f"{type(attack).__name__} must return a tensor shaped as its images, {tuple(images.shape)}"
+                )
+            found = found.detach().to(images).nan_to_num().clamp_(0, 1)
+            pixels[start : start + size] = attack.threat.shaped(found, images).cpu().numpy()
+        return pixels
 
     def judge(self, indices: np.ndarray, pixels: np.ndarray, strength: float) -> Examples:
         """Classify an attack's output, after making it 8-bit if that is asked for."""
-        if not self.has_budget:
+        if self.attack.minimal:
             return self._judge_minimal(indices, pixels)
-        if self.eight_bit:
+        if self.attack.threat.eight_bit:
             images = as_floats(self.clean.images[indices])
             pixels = quantise(images, pixels - images, self.norm, strength)
         return self.classify(indices, pixels)
@@ -91,11 +152,11 @@ class Attacker:
         images = as_floats(self.clean.images[indices])
         sizes = perturbation_norms(pixels, images, self.norm)
         best = Examples(images.copy(), self.clean.labels[indices], np.full(len(indices), np.inf))
-        for growth in np.geomspace(1.1, 16, 13) if self.eight_bit else (1, 1.02, 1.1):
+        for growth in np.geomspace(1.1, 16, 13) if self.attack.threat.eight_bit else (1, 1.02, 1.1):
             if not len(rows := np.flatnonzero(np.isinf(best.sizes) & (sizes > 0))):
                 break
             change = pixels[rows] - images[rows]
-            if self.eight_bit:
+            if self.attack.threat.eight_bit:
                 budgets = np.ceil(growth * sizes[rows] / LEVEL) * LEVEL
                 grown = quantise(
                     images[rows], change * (budgets / sizes[rows]).reshape(-1, 1, 1, 1), self.norm, budgets
@@ -107,32 +168,10 @@ class Attacker:
         return best
 
     def classify(self, indices: np.ndarray, pixels: np.ndarray) -> Examples:
-        logits = self._estimator.predict(pixels)
-        fooled = margin(torch.from_numpy(logits), torch.from_numpy(self.clean.labels[indices])) < -MIN_MARGIN
+        """The sizes are those before any saving as JPEG."""
+        threat = self.attack.threat
+        saved = threat.saved(torch.from_numpy(pixels))
+        logits = self.attack.model.logits(saved)
+        fooled = threat.lead(logits, torch.from_numpy(self._aims[indices])) < -MIN_MARGIN
         sizes = perturbation_norms(pixels, as_floats(self.clean.images[indices]), self.norm)
-        return Examples(pixels, logits.argmax(1), np.where(fooled.numpy(), sizes, np.inf))
-
-    def _build(self, strength: float) -> EvasionAttack:
-        """ART's defaults suit 28-pixel digits, so everything that depends on the strength is set here."""
-        steps: Any = self._options.get("max_iter", getattr(self._parameters.get("max_iter"), "default", 1))
-        ours: dict[str, Any] = {"batch_size": self.batch_size, "verbose": False, "targeted": False}
-        ours["norm"] = np.inf if self.norm == "linf" else int(NORMS[self.norm])
-        try:
-            if self.has_budget:
-                ours |= {"eps": float(strength), "eps_step": float(strength * min(1, _PATH_LENGTH / max(steps, 1)))}
-            accepted = {key: value for key, value in ours.items() if key in self._parameters}
-            return self._class(self._estimator, **accepted | self._options)
-        except Exception as error:
-            raise InputError(f"cannot set up {self._class.__name__} with options {self._options}: {error}") from error
-
-
-def _attack_class(name: str) -> Any:
-    known = {
-        attack.__name__: attack
-        for attack in (*vars(evasion).values(), *_OUR_ATTACKS)
-        if isinstance(attack, type) and issubclass(attack, EvasionAttack)
-    }
-    if name not in known:
-        close = get_close_matches(name, known, 3, 0)
-        raise InputError(f"ART has no evasion attack {name!r}; the nearest names are {', '.join(close)}")
-    return known[name]
+        return Examples(saved.numpy(), logits.argmax(1).numpy(), np.where(fooled.numpy(), sizes, np.inf))

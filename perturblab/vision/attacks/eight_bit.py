@@ -13,6 +13,8 @@ def quantise(images: np.ndarray, perturbations: np.ndarray, norm: str, budget: f
     Plain rounding erases a perturbation that is below half a level everywhere. Under L1 and L2 this rounds towards
     the image instead, then spends what is left of the budget on the values that lost the most.
     """
+    if norm == "l0":
+        return as_floats(as_bytes((images + perturbations).clip(0, 1)))
     result = as_bytes(images)
     for image, perturbation, limit in zip(result, perturbations, np.broadcast_to(budget, len(images)), strict=True):
         levels = limit / LEVEL + 1e-4

@@ -1,10 +1,10 @@
-"""From a folder of images to a pair set in one call: what `perturblab attack` does."""
+"""From a folder of images to a pair set and its PNG files: what `perturblab attack` does."""
 
 from pathlib import Path
 from typing import Any
 
 from perturblab.settings.vision import AttackSettings, ImageSettings, ModelSpec, TuningSettings
-from perturblab.vision.data.listing import list_images
+from perturblab.vision.data.png_export import claim_output, export_png
 from perturblab.vision.data.storage import claim
 
 
@@ -19,31 +19,17 @@ def attack_folder(
     device: str = "auto",
 ) -> dict[str, Any]:
     """Write `out`/clean, `out`/pairs and, for an 8-bit attack, `out`/png. Returns the set's figures."""
-    for kind in ("clean", "pairs", *["png"] * attack.eight_bit):
-        claim(out / kind, kind)
-    listed = list_images(images, seed)
+    claim_output(out, images.folder)
+    if attack.eight_bit:
+        claim(out / "png", "png")
 
-    # Imported only now, so that a wrong path is reported before the seconds that torch takes to load.
-    from perturblab.core.runtime import choose_device, seed_everything
-    from perturblab.vision.attacks.pairs import make_pair_set
-    from perturblab.vision.attacks.table import measure
-    from perturblab.vision.data.cleaning import make_clean_set
-    from perturblab.vision.data.png_export import export_png
+    # Imported only now, so that the command can report a wrong path before torch has loaded.
+    from perturblab.core.runtime import choose_device
+    from perturblab.vision.attacks import pairs
     from perturblab.vision.models.load import load_classifier
 
-    seed_everything(seed)
     classifier = load_classifier(model, choose_device(device))
-    clean = make_clean_set(listed, images, classifier, out / "clean")
-    pairs = make_pair_set(classifier, clean, attack, count, out / "pairs", tuning, seed)
+    made = pairs.attack(classifier, images, attack, pairs=count, out=out, tuning=tuning, seed=seed)
     if attack.eight_bit:
-        export_png(pairs, out / "png")
-    basis = clean.basis(pairs.attempted)
-    return measure(pairs) | {
-        "requested": count,
-        "attempted": pairs.attempted,
-        "norm": pairs.norm,
-        "weights": basis.weights,
-        "labels": basis.labels,
-        "skipped": len(clean.skipped),
-        "note": pairs.note,
-    }
+        export_png(made, out / "png")
+    return made.summary() | {"requested": count}

@@ -9,7 +9,7 @@ import numpy as np
 
 from perturblab.core.console import progress
 from perturblab.core.errors import InputError
-from perturblab.settings.vision import TuningSettings
+from perturblab.settings.attacks import TuningSettings
 from perturblab.vision.attacks.attacker import Attacker
 from perturblab.vision.attacks.eight_bit import LEVEL
 from perturblab.vision.data.pair_set import as_floats
@@ -20,6 +20,8 @@ _DOUBLINGS_BEYOND = 3
 _LOWEST_PLATEAU = 0.4
 _PLATEAU = 0.03
 """Success rates this close to the best count as equal to it."""
+
+_RAISING_IMAGES, _RAISING_SHARE = 12, 1 / 3
 
 Trial = Callable[[np.ndarray, float], np.ndarray]
 """Given positions among the tuning images and a strength, tells which of them the attack fools."""
@@ -44,8 +46,9 @@ def tune(attacker: Attacker, settings: TuningSettings) -> Tuned:
     count = len(indices)
     # The k-th easiest of n images is on average harder than k / (n + 1) of all others.
     needed = min(count, max(1, round(settings.success_rate * (count + 1))))
-    batches = np.array_split(np.arange(count), math.ceil(count / (8 * attacker.batch_size)))
-    if not attacker.has_budget:
+    batch_size = attacker.attack.model.batch_size
+    batches = np.array_split(np.arange(count), math.ceil(count / (8 * batch_size)))
+    if attacker.attack.minimal:
         sizes = [attacker.run(indices[rows], math.inf).sizes for rows in progress(batches, "tuning")]
         return Tuned(*cut_off(np.concatenate(sizes), needed), count)
 
@@ -63,8 +66,29 @@ def tune(attacker: Attacker, settings: TuningSettings) -> Tuned:
         return attacker.judge(indices[rows], pixels, strength).within(strength)
 
     with progress(itertools.count(), "tuning") as bar:
-        search = Search(trial, count, attacker.batch_size, monotone=strongest is None)
+        search = Search(trial, count, batch_size, monotone=strongest is None)
         return Tuned(*search.weakest(ladder, needed, beyond), count)
+
+
+def raised(attacker: Attacker, strength: float) -> float:
+    """The strength, doubled until it fools a third of a few images: first those kept apart, then the last ones."""
+    clean = attacker.clean
+    indices = np.r_[np.flatnonzero(clean.correct & clean.tuning), np.flatnonzero(clean.correct & ~clean.tuning)[::-1]]
+    indices = indices[:_RAISING_IMAGES]
+    needed, highest = math.ceil(_RAISING_SHARE * len(indices)), _ladder(attacker)[1][-1]
+
+    def suffices() -> bool:
+        fooled = 0
+        for start in range(0, len(indices), needed):
+            if (
+                fooled := fooled + attacker.run(indices[start : start + needed], strength).within(strength).sum()
+            ) >= needed:
+                return True
+        return False
+
+    while 2 * strength <= highest * 1.01 and not suffices():
+        strength *= 2
+    return strength
 
 
 def cut_off(sizes: np.ndarray, needed: int) -> tuple[float, float]:
@@ -141,9 +165,9 @@ class Search:
 def _ladder(attacker: Attacker) -> tuple[list[float], list[float]]:
     """Strengths four to a doubling: those up to the visible one, and those beyond it."""
     values = attacker.clean.images[0].size
-    scale, doublings = {"linf": (1, 9), "l2": (math.sqrt(values), 10), "l1": (values, 14)}[attacker.norm]
+    scale, doublings = {"linf": (1, 9), "l2": (math.sqrt(values), 10), "l1": (values, 14), "l0": (1, 6)}[attacker.norm]
     strengths = _VISIBLE * scale * 2 ** (np.arange(-4 * doublings, 4 * _DOUBLINGS_BEYOND + 1) / 4)
-    if attacker.eight_bit and attacker.norm == "linf":
+    if attacker.attack.threat.eight_bit and attacker.norm == "linf":
         ladder = (np.unique(np.rint(strengths / LEVEL).clip(min=1)) * LEVEL).tolist()
     else:
         ladder = [float(f"{strength:.3g}") for strength in strengths]

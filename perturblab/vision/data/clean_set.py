@@ -1,35 +1,44 @@
 """A model's clean images, stored once and shared by all its pair sets."""
 
+import shutil
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from perturblab.core.errors import InputError
 from perturblab.core.results import Basis
-from perturblab.vision.data.storage import read_header
+from perturblab.vision.data.storage import Scratch, claim, load_array, read_header, replacing
+
+if TYPE_CHECKING:
+    from perturblab.vision.models.classifier import Classifier
+
+ARRAYS = ("images.npy", "logits.npy")
 
 
 class CleanSet:
     """Every image as the model sees it, the misclassified too, in a seeded random order.
 
-    `images` is uint8 (N, 3, H, W) and `logits` float32 (N, classes), both memory-mapped. `names`, `labels`,
+    `images` is uint8 (N, C, H, W) and `logits` float32 (N, classes), both memory-mapped. `names`, `labels`,
     `predictions`, `photos` (the source photo's number, which its crops share) and `tuning` (kept apart, never
-    in a pair) have one entry an image.
+    in a pair) have one entry an image. A set with a `scratch` folder lasts only as long as the object.
     """
 
-    def __init__(self, folder: Path) -> None:
-        header = read_header(folder, "clean")
-        self.folder = folder
+    def __init__(self, folder: str | Path, scratch: Scratch | None = None) -> None:
+        self.folder, self.scratch = Path(folder), scratch
+        header = read_header(self.folder, "clean")
+        if "unfinished" in header:
+            raise InputError("this clean set is unfinished; make it again", folder)
         self.fingerprint: str = header["fingerprint"]
         self.model_fingerprint: str = header["model_fingerprint"]
         self.skipped: dict[str, str] = header["skipped"]
+        self.class_names: list[str] = header.get("class_names", [])
         self.names: list[str] = header["names"]
         self.labels = np.array(header["labels"])
         self.photos = np.array(header["photos"])
         self.tuning = np.array(header["tuning"], dtype=bool)
         self._source: dict[str, str] = header["source"]
-        self.images = load_array(folder / "images.npy")[: len(self)]
-        self.logits = load_array(folder / "logits.npy")
+        self.images, self.logits = (load_array(self.folder / name)[: len(self)] for name in ARRAYS)
         self.predictions = np.asarray(self.logits.argmax(1))
         self.correct = self.predictions == self.labels
 
@@ -39,13 +48,15 @@ class CleanSet:
     def basis(self, samples: int) -> Basis:
         return Basis(**self._source, samples=samples)
 
-    def check_model(self, fingerprint: str) -> None:
-        if fingerprint != self.model_fingerprint:
+    def check_model(self, model: "Classifier | str") -> None:
+        """Refuse another model than the set's. A fingerprint may stand for the model."""
+        if not (model == self.model_fingerprint if isinstance(model, str) else model.matches(self.model_fingerprint)):
             raise InputError("this clean set was made with another model or other weights; make it again", self.folder)
 
-
-def load_array(path: Path) -> np.ndarray:
-    try:
-        return np.load(path, mmap_mode="r", allow_pickle=False)
-    except (ValueError, EOFError, FileNotFoundError):
-        raise InputError("missing or damaged; delete the set's folder and make it again", path) from None
+    def save(self, folder: str | Path) -> "CleanSet":
+        """A copy in that folder."""
+        folder = Path(folder)
+        with replacing(folder, "clean", ARRAYS if claim(folder, "clean") else ()) as draft:
+            for name in (*ARRAYS, "clean.json"):
+                shutil.copyfile(self.folder / name, draft / name)
+        return CleanSet(folder)

@@ -5,18 +5,32 @@ import io
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain, islice
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from perturblab.core.errors import InputError
-from perturblab.vision.data.pixels import SUFFIXES
+from perturblab.core.text import read_text
+from perturblab.vision.data.pixels import SUFFIXES, printable
 
 MAX_BYTES = 2**28
 GROUND_TRUTH = "ILSVRC2012_validation_ground_truth.txt"
 
-_USUAL_PLACES = ("labels.csv", "LOC_val_solution.csv", "val.txt", GROUND_TRUTH, f"*/data/{GROUND_TRUTH}")
-_LABEL_HEADINGS = ("label", "truelabel", "classid", "classindex", "class", "category", "wnid", "synset", "classname")
-_SAMPLE_LINES = 2000
+_USUAL_PLACES = ("labels.csv", "labels.tsv", "LOC_val_solution.csv", "val.txt", GROUND_TRUTH, f"*/data/{GROUND_TRUTH}")
+_LABEL_HEADINGS = (
+    "label",
+    "truelabel",
+    "classid",
+    "classindex",
+    "class",
+    "category",
+    "wnid",
+    "synset",
+    "classname",
+    "标签",
+    "类别",
+)
+_SAMPLE_LINES, _MOST_WORDS = 2000, 20
 
 Table = list[tuple[int, list[str]]]
 
@@ -37,12 +51,14 @@ def find_label_file(folder: Path) -> Path | None:
 def read_labels(path: Path, names: Sequence[str]) -> tuple[dict[str, Label], dict[str, str]]:
     """The label of each image that the file names, and the rows that name no image, with the reason."""
     images = _ImageNames(names)
-    text = _read_text(path)
+    if path.is_file() and path.stat().st_size > MAX_BYTES:
+        raise InputError(f"a labels file may have at most {MAX_BYTES:,} bytes", path)
+    text = read_text(path)
     if path.name.casefold() == GROUND_TRUTH.casefold():
         rows, name_column, label_column = _ground_truth(text, path), 0, 1
     else:
         separator, name_column = _layout(text, images, path)
-        rows = _parse(text, separator, path)
+        rows = _parse(text, separator, images, path)
         first = next(index for index, (_, row) in enumerate(rows) if images.is_image(_cell(row, name_column)))
         heading, rows = rows[first - 1][1] if first else [], rows[first:]
         label_column = _label_column(heading, rows, name_column, path)
@@ -54,7 +70,7 @@ def read_labels(path: Path, names: Sequence[str]) -> tuple[dict[str, Label], dic
         if len(matches) > 1:
             raise InputError(f"{cell!r} could be {matches[0]} or {matches[1]}; give its full path", path, line)
         if not matches:
-            missing[cell] = f"on line {line} of {path.name}, but not in the folder"
+            missing[cell] = f"on line {line} of {printable(path.name)}, but not in the folder"
         elif label and (earlier := labels.setdefault(matches[0], Label(label, line))).text != label:
             raise InputError(f"{cell} is {label!r} here and {earlier.text!r} on line {earlier.line}", path, line)
     if not labels:
@@ -92,21 +108,20 @@ class _ImageNames:
     def is_image(self, cell: str) -> bool:
         return bool(self.matching(cell)) or _has_image_suffix(cell)
 
+    def split(self, row: str) -> list[str]:
+        """A name and a label with a space between them. Both may hold spaces, so the cut is where a name ends."""
+        cuts = [[row[: gap.start()], row[gap.end() :]] for gap in islice(re.finditer(r"\s+", row), _MOST_WORDS)]
+        if len(cuts) < 2:
+            return cuts[0] if cuts else [row]
+        file_first = (cut for cut in cuts if _has_image_suffix(cut[0]))
+        file_last = (cut for cut in cuts if _has_image_suffix(cut[1]) and self.matching(cut[1]))
+        stem_first = (cut for cut in reversed(cuts) if self.matching(cut[0]))
+        return next(chain(file_first, file_last, stem_first), cuts[-1])
 
-def _read_text(path: Path) -> str:
-    if not path.is_file():
-        raise InputError("no such file", path)
-    if path.stat().st_size > MAX_BYTES:
-        raise InputError(f"a labels file may have at most {MAX_BYTES:,} bytes", path)
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text; save the file as CSV in UTF-8", path) from None
 
-
-def _parse(text: str, separator: str, path: Path) -> Table:
-    if separator == " ":  # "name label", where the name may hold spaces
-        return [(line, row.strip().rsplit(None, 1)) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
+def _parse(text: str, separator: str, images: _ImageNames, path: Path) -> Table:
+    if separator == " ":
+        return [(line, images.split(row.strip())) for line, row in enumerate(text.split("\n"), 1) if row.strip()]
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True)
     try:
         rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -120,7 +135,7 @@ def _layout(text: str, images: _ImageNames, path: Path) -> tuple[str, int]:
     for sample in ("\n".join(text.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]), text):
         named: dict[tuple[str, int], set[str]] = defaultdict(set)
         for separator in ",;\t| ":
-            for _, row in _parse(sample, separator, path):
+            for _, row in _parse(sample, separator, images, path):
                 for column, cell in enumerate(row):
                     if len(row) > 1 and images.matching(cell):
                         named[separator, column].add(cell)
@@ -157,7 +172,7 @@ def _ground_truth(text: str, path: Path) -> Table:
     except (OSError, ValueError, LookupError, matlab.MatReadError):
         raise InputError("needs the development kit's meta.mat beside it, to name its classes", path) from None
     rows: Table = []
-    for line, (number, *_) in _parse(text, " ", path):
+    for line, number in ((line, row.strip()) for line, row in enumerate(text.split("\n"), 1) if row.strip()):
         if number not in wnids:
             raise InputError(f"{number!r} is not a class of meta.mat", path, line)
         rows.append((line, [f"ILSVRC2012_val_{len(rows) + 1:08}", wnids[number]]))

@@ -37,7 +37,9 @@ class FusedConv(nn.Module):
     def __init__(self, conv: nn.Conv2d) -> None:
         super().__init__()
         self.register_buffer("weight", conv.weight.detach())
-        self.register_buffer("bias", torch.zeros(conv.out_channels) if conv.bias is None else conv.bias.detach())
+        self.register_buffer(
+            "bias", self.weight.new_zeros(conv.out_channels) if conv.bias is None else conv.bias.detach()
+        )
         self.padding: Any = conv.padding
         self.stride, self.dilation, self.groups = conv.stride, conv.dilation, conv.groups
         self.ceiling: float | None = None

@@ -1,109 +1,114 @@
-"""Load a classifier by its timm name, its torchvision name or its import path."""
+"""Load a classifier by its name or its description, or take one that is already in memory."""
 
 import dataclasses
-import importlib
-import inspect
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 from pydantic import ValidationError
-from ruamel.yaml import YAML, YAMLError
 from torch import nn
 
-from perturblab.core.errors import InputError
-from perturblab.settings.vision import ModelSpec
-from perturblab.vision.models.allocator import keep_freed_memory
+from perturblab.core.errors import InputError, explain
+from perturblab.core.fingerprints import fingerprint
+from perturblab.core.text import read_text
+from perturblab.settings.models import ModelSpec, is_description, model_spec
 from perturblab.vision.models.classifier import Classifier
+from perturblab.vision.models.own import build_own, code_of, copy_of, load_weights, own_modules
 from perturblab.vision.models.preprocessing import Preprocessing
-from perturblab.vision.models.weights import load_weights
+from perturblab.vision.models.runtime import seeded
 
+__all__ = ["Model", "is_description", "load_classifier", "model_spec"]
+
+Model = str | Path | ModelSpec | nn.Module
 Classes = list[tuple[str, ...]]
 _FEWEST_IMAGENET_CLASSES = 1000
 
 
-def is_description(model: str) -> bool:
-    return Path(model).suffix.lower() in {".yaml", ".yml"}
+def load_classifier(
+    model: Model,
+    device: torch.device | str | None = None,
+    *,
+    input_size: int | tuple[int, int] | None = None,
+    mean: Sequence[float] | None = None,
+    std: Sequence[float] | None = None,
+    crop_fraction: float | None = None,
+    classes: Sequence[str] | None = None,
+) -> Classifier:
+    """A timm, torchvision or Hugging Face name, a model.yaml, a model of params.yaml, or a network in memory.
 
-
-def model_spec(model: str) -> ModelSpec:
-    """What `--model` means: a timm or torchvision name, or a YAML file that describes the user's own model."""
-    path = Path(model)
-    try:
-        if not is_description(model):
-            return ModelSpec(source=model)
-        fields = YAML(typ="safe").load(path)
-        if not isinstance(fields, dict):
-            raise InputError("expected keys such as source, weights and input_size", path)
-        return ModelSpec.model_validate(fields | {"files": path.parent / str(fields.get("files", ""))})
-    except YAMLError as error:
-        raise InputError(f"invalid YAML: {error}", path) from None
-    except ValidationError as error:
-        problems = (": ".join([*map(str, problem["loc"][:1]), problem["msg"]]) for problem in error.errors())
-        raise InputError(f"{'; '.join(problems)} (an own model is described in a .yaml file)", model) from None
-
-
-def load_classifier(spec: ModelSpec | str, device: torch.device | str = "cpu") -> Classifier:
-    """`spec` is a model of params.yaml, or what `--model` takes."""
-    if isinstance(spec, str):
-        spec = model_spec(spec)
-    classes = _own_classes(spec)
-    if spec.is_import_path:
-        network, code = _own(spec)
-        preprocessing, description = Preprocessing((0, 0)), spec.source
-    else:
-        from perturblab.vision.models.published import build
-
-        (network, preprocessing, description), code = build(spec, len(classes)), ""
-    if spec.weights:
-        load_weights(network, _own_file(spec, spec.weights))
-        description = f"{spec.source} with {spec.weights}"
-    classifier = Classifier(network, _overridden(preprocessing, spec), description, classes, code)
-    if not classes and classifier.class_count >= _FEWEST_IMAGENET_CLASSES:
+    A network is copied, so the caller's is left as it was; it needs `input_size`, `mean` and `std`, unless it is
+    timm's. Without a `device`, it stays on its own, and the others load on the CPU. A Classifier is returned as it is.
+    """
+    fields = {"input_size": input_size, "mean": mean, "std": std, "crop_fraction": crop_fraction, "classes": classes}
+    given = {key: value for key, value in fields.items() if value is not None}
+    if isinstance(model, Classifier):
+        if given:
+            raise InputError(f"a Classifier has its {min(given)} already; pass its `network` to set another")
+        return model
+    with seeded(0):  # building a network draws its first weights
+        if isinstance(model, nn.Module):
+            classifier = _from_memory(model, _with(ModelSpec(source=type(model).__name__), given))
+        else:
+            spec = _with(model if isinstance(model, ModelSpec) else model_spec(model), given)
+            classifier = _own(spec) if spec.is_import_path else _published(spec)
+            if not (given or isinstance(model, ModelSpec)):
+                classifier.source = str(Path(model).resolve() if is_description(model) else model)
+    if not classifier.classes and classifier.class_count >= _FEWEST_IMAGENET_CLASSES:
         from perturblab.vision.models.published import imagenet_classes
 
         classifier.classes = imagenet_classes(classifier.class_count)
-    if torch.device(device).type == "cuda":
-        # TF32 moves logits by more than the margin of a minimal adversarial example.
-        torch.backends.cudnn.allow_tf32 = False
+    return classifier if device is None else classifier.to(device)
+
+
+def _with(spec: ModelSpec, given: dict[str, Any]) -> ModelSpec:
+    try:
+        return type(spec).model_validate(spec.model_dump() | given)
+    except ValidationError as error:
+        raise InputError(explain(error)) from None
+
+
+def _from_memory(original: nn.Module, spec: ModelSpec) -> Classifier:
+    network = copy_of(original)
+    if hasattr(network, "pretrained_cfg"):
+        from perturblab.vision.models.published import timm_preprocessing
+
+        preprocessing = timm_preprocessing(network)
+    elif spec.input_size and spec.mean:
+        preprocessing = Preprocessing((0, 0))
     else:
-        keep_freed_memory()
-    return classifier.to(device)
+        raise InputError(
+            "a network in memory needs input_size, mean and std, with a value for each channel; "
+            "mean=[0, 0, 0] and std=[1, 1, 1] give it RGB pixels in [0, 1]"
+        )
+    device = next((tensor.device for tensor in chain(network.parameters(), network.buffers())), torch.device("cpu"))
+    description, code = f"{type(network).__name__} in memory", fingerprint(code_of(network))
+    return Classifier(network, _overridden(preprocessing, spec), description, _classes(spec), code, device=device)
 
 
-def _own(spec: ModelSpec) -> tuple[nn.Module, str]:
-    """The network, and the code that decides its function."""
-    module_name, _, attribute = spec.source.rpartition(":")
-    try:
-        with _importable(spec.files):
-            module = importlib.import_module(module_name.removesuffix(".py").replace("/", "."))
-            network = getattr(module, attribute)(**spec.arguments)
-    except Exception as error:  # the user's code may raise anything
-        raise InputError(f"cannot build {spec.source}: {type(error).__name__}: {error}", spec.files) from error
-    if not isinstance(network, nn.Module):
-        raise InputError(f"{spec.source} must return a torch.nn.Module, not a {type(network).__name__}")
-    return network, f"{spec.arguments}{inspect.getsource(module)}"
+def _own(spec: ModelSpec) -> Classifier:
+    weights, classes = _own_file(spec, str(spec.weights)), _classes(spec)
+    with own_modules(spec.files):
+        network, digest, text = build_own(spec)
+        load_weights(network, weights)
+        preprocessing, description = _overridden(Preprocessing((0, 0)), spec), f"{spec.source} with {spec.weights}"
+        code = fingerprint(spec.source.rpartition(":")[2], spec.arguments, digest)
+        return Classifier(network, preprocessing, description, classes, code, f"{spec.arguments}{text}")
 
 
-@contextmanager
-def _importable(folder: Path | None) -> Iterator[None]:
-    """Import from a folder and forget its modules afterwards: two models may each have a `model.py`."""
-    root = Path(folder or "").resolve()
-    before, writes_bytecode = set(sys.modules), sys.dont_write_bytecode
-    sys.path.insert(0, str(root))
-    sys.dont_write_bytecode = True
-    try:
-        yield
-    finally:
-        sys.path.remove(str(root))
-        sys.dont_write_bytecode = writes_bytecode
-        for name in set(sys.modules) - before:
-            top = root / name.partition(".")[0]
-            if top.is_dir() or top.with_suffix(".py").is_file():
-                del sys.modules[name]
+def _published(spec: ModelSpec) -> Classifier:
+    from perturblab.vision.models.published import build
+
+    classes = _classes(spec)
+    built = build(spec, len(classes))
+    if spec.weights:
+        load_weights(built.network, _own_file(spec, spec.weights))
+    description = f"{spec.source} with {spec.weights}" if spec.weights else built.description
+    code = fingerprint(built.architecture, spec.arguments)
+    return Classifier(
+        built.network, _overridden(built.preprocessing, spec), description, classes or built.classes, code, ""
+    )
 
 
 def _overridden(preprocessing: Preprocessing, spec: ModelSpec) -> Preprocessing:
@@ -124,11 +129,7 @@ def _own_file(spec: ModelSpec, name: str) -> Path:
     return path
 
 
-def _own_classes(spec: ModelSpec) -> Classes:
+def _classes(spec: ModelSpec) -> Classes:
     if not isinstance(spec.classes, str):
         return [(name,) for name in spec.classes or ()]
-    path = _own_file(spec, spec.classes)
-    try:
-        return [(line.strip(),) for line in path.read_text(encoding="utf-8-sig").splitlines() if line.strip()]
-    except UnicodeDecodeError:
-        raise InputError("not UTF-8 text; save the file as UTF-8", path) from None
+    return [(line.strip(),) for line in read_text(_own_file(spec, spec.classes)).splitlines() if line.strip()]

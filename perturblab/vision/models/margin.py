@@ -1,10 +1,5 @@
-"""What attacks lower and detectors watch."""
+"""`margin` lives in classifier.py."""
 
-import torch
-from torch import Tensor
+from perturblab.vision.models.classifier import margin
 
-
-def margin(logits: Tensor, labels: Tensor) -> Tensor:
-    """How far each label's logit lies above its best rival's. Logits may have a leading axis of views."""
-    index = labels[:, None].expand(*logits.shape[:-1], 1)
-    return logits.gather(-1, index)[..., 0] - logits.scatter(-1, index, -torch.inf).amax(-1)
+__all__ = ["margin"]

@@ -18,10 +18,15 @@ class Preprocessing:
     crop_mode: str = "center"
     interpolation: str = "bilinear"
 
+    @property
+    def channels(self) -> int:
+        return len(self.mean)
+
     def __call__(self, image: Image.Image) -> np.ndarray:
-        """An RGB image as uint8 (3, H, W). One that has the input size is kept: resampling would undo an attack."""
+        """An image as uint8 (C, H, W). One that has the input size is kept: resampling would undo an attack."""
+        image = image.convert("L" if self.channels == 1 else "RGB")
         if (image.height, image.width) == self.size:
-            return np.array(image).transpose(2, 0, 1)
+            return np.atleast_3d(np.array(image)).transpose(2, 0, 1)
         return np.asarray(self._resize_and_crop(image))
 
     @cached_property

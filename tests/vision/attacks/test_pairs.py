@@ -9,10 +9,9 @@ from PIL import Image
 from pydantic import ValidationError
 
 from perturblab.core.errors import InputError
-from perturblab.settings.vision import METHODS, AttackSettings, TuningSettings
-from perturblab.vision.attacks.attacker import Attacker
+from perturblab.settings.vision import AttackSettings, TuningSettings
+from perturblab.vision.attacks.attacker import Attacker, build_attack
 from perturblab.vision.attacks.pairs import make_pair_set
-from perturblab.vision.attacks.table import attack_row
 from perturblab.vision.data.clean_set import CleanSet
 from perturblab.vision.data.pair_set import NORMS, PairSet
 from perturblab.vision.data.png_export import export_png
@@ -42,12 +41,11 @@ def check(pairs, convnet):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-@pytest.mark.parametrize("method", METHODS)
-def test_every_attack_gives_tuned_checked_pairs(convnet, clean, tmp_path, method, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+@pytest.mark.parametrize("method", ["fgsm_linf", "bim_linf", "pgd_linf", "pgd_l2", "pgd_l1", "cw_linf", "cw_l2"])
+def test_every_attack_gives_tuned_checked_pairs(convnet, clean, tmp_path, method, device):
     pairs = make_pair_set(copy.deepcopy(convnet).to(device), clean, AttackSettings(method=method), 90, tmp_path)
     check(pairs, convnet)
-    values = attack_row("m", method, pairs).values
+    values = pairs.row("m", method).values
     assert values["pairs"] == 90
     assert 0.8 <= values["success_rate"] <= 0.99
     assert pairs.attempted == np.sum(~clean.tuning[: pairs.clean_indices[-1] + 1])
@@ -76,7 +74,7 @@ def test_fgsm_is_one_signed_step(convnet, clean, tmp_path):
 
 def test_bim_makes_no_needless_pass(convnet, clean):
     passes = []
-    attacker = Attacker(convnet, clean, AttackSettings(method="bim_linf"))
+    attacker = Attacker(build_attack(convnet, AttackSettings(method="bim_linf")), clean)
     with convnet.register_forward_hook(lambda _module, _inputs, logits: passes.append(len(logits))):
         attacker.run(np.arange(5), 0.01)
     assert sum(passes) == 5 * (10 + 1)
@@ -164,8 +162,8 @@ def test_another_models_clean_set_is_refused(convnet, clean, tmp_path):
         ({"method": "bim_linf", "strength": "1/0"}, "a number or a fraction"),
         ({"method": "bim_linf", "strength": 1e-9}, "none of 140 images"),
         ({"method": "bim_linf", "options": {"eps": 1}}, "eps is not an option"),
-        ({"method": "bim_linf", "options": {"steps": 1}}, "unexpected keyword argument 'steps'"),
-        ({"method": "cw_l2", "options": {"max_iter": 0}}, "positive integers"),
+        ({"method": "bim_linf", "options": {"steps": 1}}, "unknown option steps"),
+        ({"method": "cw_l2", "options": {"max_iter": 0}}, "max_iter: Input should be greater than 0"),
     ],
 )
 def test_mistakes_in_an_attack_are_named(convnet, clean, tmp_path, fields, message):

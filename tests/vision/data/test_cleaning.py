@@ -75,7 +75,7 @@ def test_a_foreign_folder_is_never_replaced(tmp_path):
 def test_a_newer_format_is_refused(tmp_path):
     header = clean_set(tmp_path, COLOURS).folder / "clean.json"
     header.write_text(json.dumps(json.loads(header.read_text()) | {"version": 2}))
-    with pytest.raises(InputError, match="format version 2"):
+    with pytest.raises(InputError, match="format version is 2"):
         CleanSet(header.parent)
 
 

@@ -10,6 +10,7 @@ from torch import nn
 from perturblab.core.errors import InputError
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.preprocessing import Preprocessing
+from perturblab.vision.models.runtime import full_precision
 
 SMALL = Preprocessing((20, 24), (0.4, 0.5, 0.6), (0.2, 0.3, 0.4))
 
@@ -51,15 +52,15 @@ def logits_and_gradient(function, images):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
-def test_folding_keeps_logits_and_gradients(classifier, device, monkeypatch):
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
+def test_folding_keeps_logits_and_gradients(classifier, device):
     images = torch.rand(3, 3, 20, 24)
     mean, std = torch.tensor(SMALL.mean)[:, None, None], torch.tensor(SMALL.std)[:, None, None]
     expected = logits_and_gradient(lambda x: classifier.network((x - mean) / std), images)
     assert not any(isinstance(layer, nn.BatchNorm2d) for layer in classifier.folded.modules())
     classifier(images)
     moved = copy.deepcopy(classifier).to(device)
-    torch.testing.assert_close(logits_and_gradient(moved, images.to(device)), expected, rtol=1e-4, atol=1e-4)
+    with full_precision(moved.device):
+        torch.testing.assert_close(logits_and_gradient(moved, images.to(device)), expected, rtol=1e-4, atol=1e-4)
     assert moved.fingerprint == classifier.fingerprint
 
 

@@ -7,9 +7,7 @@ from torch import nn
 
 from perturblab.core.errors import InputError
 from perturblab.settings.vision import ModelSpec
-from perturblab.vision.attacks.carlini import BatchedCarliniL2
-from perturblab.vision.attacks.estimator import Estimator
-from perturblab.vision.models import published
+from perturblab.vision.attacks.carlini import CarliniL2
 from perturblab.vision.models.load import load_classifier
 
 CODE = "from torch import nn\ndef build(outputs):\n    return nn.Sequential(nn.Flatten(), nn.Linear(48, outputs))\n"
@@ -87,9 +85,8 @@ def test_a_failed_download_is_one_message(monkeypatch):
     def refuse(*_arguments, **_options):
         raise ConnectionError("no route\nmore detail")
 
-    monkeypatch.setattr(published, "try_to_load_from_cache", lambda *_: None)
-    monkeypatch.setattr(published, "snapshot_download", refuse)
-    with pytest.raises(InputError, match=r"cannot get the weights of resnet18 \(ConnectionError: no route\)"):
+    monkeypatch.setattr("huggingface_hub.snapshot_download", refuse)
+    with pytest.raises(InputError, match=r"did not serve 'timm/resnet18\.a1_in1k': no route$"):
         load_classifier("resnet18")
 
 
@@ -124,5 +121,5 @@ def test_the_papers_architectures_with_random_weights(tmp_path, name, layer, sha
     assert classifier.folded is not classifier.network
     assert classifier.classes[1][::2] == ("n01443537", "goldfish")
     logits = classifier(image := torch.rand(1, 3, 48, 48))
-    adversarial = BatchedCarliniL2(Estimator(classifier), refine_iter=1).generate(image.numpy(), logits.numpy())
+    adversarial = CarliniL2(classifier, refine_iter=1)(image, logits.argmax(1))
     assert classifier.logits(adversarial).argmax() != logits.argmax()

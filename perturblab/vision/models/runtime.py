@@ -1,0 +1,59 @@
+"""Process-wide settings: those that commands and stages keep, and those that the library borrows and gives back."""
+
+import ctypes
+import platform
+import random
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import numpy as np
+import torch
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_CPU = torch.device("cpu")
+
+
+def tune_process(device: torch.device | str) -> torch.device:
+    """Speed for a process that does nothing but run classifiers on this device. It cannot be undone.
+
+    glibc hands activations back to the kernel after each pass, and faulting them in again is a quarter of a gradient.
+    """
+    device = torch.device(device)
+    if device.type != "cuda" and platform.libc_ver()[0] == "glibc":
+        libc = ctypes.CDLL(None)
+        if libc.mallopt(_M_MMAP_THRESHOLD, 2**28) or libc.mallopt(_M_MMAP_THRESHOLD, 2**25):  # the limit before 2.35
+            libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+    return device
+
+
+@contextmanager
+def full_precision(device: torch.device) -> Iterator[None]:
+    """Without TF32, which moves logits by more than the margin of a minimal adversarial example."""
+    switches = (torch.backends.cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()  # type: ignore[attr-defined]
+    before = [switch.fp32_precision for switch in switches]
+    try:
+        for switch in switches:
+            switch.fp32_precision = "ieee"
+        yield
+    finally:
+        for switch, precision in zip(switches, before, strict=True):
+            switch.fp32_precision = precision
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device = _CPU) -> Iterator[None]:
+    """Seed every generator for the length of a block; the caller's own streams then go on where they were."""
+    states = random.getstate(), np.random.get_state()
+    is_cpu = device.type == "cpu"
+    with torch.random.fork_rng([] if is_cpu else [device], device_type="cuda" if is_cpu else device.type):
+        try:
+            random.seed(seed)
+            np.random.seed(seed % 2**32)
+            torch.default_generator.manual_seed(seed)
+            if not is_cpu:
+                state = torch.Generator(device).manual_seed(seed).get_state()
+                torch.get_device_module(device).set_rng_state(state, device)
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
