@@ -145,12 +145,21 @@ def test_autoattack_leaves_no_more_images_standing_than_the_reference(convnet, c
 
     images, labels = convnet.pixels(clean.images[:60]), torch.tensor(clean.labels[:60])
     reference = pyautoattack.AutoAttack(convnet, eps=0.004, seed=0)
-    reference.apgd.n_iter = reference.apgd_targeted.n_iter = reference.fab.n_iter = reference.square.n_queries = 1
+    reference.apgd.n_iter = reference.apgd_targeted.n_iter = reference.fab.n_iter = reference.square.n_queries = 10
     reference.apgd_targeted.n_target_classes = reference.fab.n_target_classes = 5
     theirs = reference.run_standard_evaluation(images, labels, batch_size=60)[1] == labels
-    ours = convnet(AutoAttack(convnet, max_iter=1, queries=1)(images, labels, 0.004)).argmax(1) == labels
-    only_apgd = convnet(Apgd(convnet, max_iter=1)(images, labels, 0.004)).argmax(1) == labels
-    assert 0 < ours.sum() <= theirs.sum() < only_apgd.sum()
+    ours = convnet(AutoAttack(convnet, max_iter=10, queries=10)(images, labels, 0.004)).argmax(1) == labels
+    assert 0 < ours.sum() <= theirs.sum() < 60
+
+
+def test_autoattack_finds_a_class_that_cross_entropy_overlooks():
+    layer = nn.Linear(100, 3)
+    layer.weight.data = torch.tensor([[0.0], [-0.01], [50]]).repeat(1, 100)
+    layer.bias.data = torch.tensor([1.0, 0, -300])
+    model = load_classifier(nn.Sequential(nn.Flatten(), layer), input_size=10, mean=[0.5], std=[1])
+    batch = torch.full((2, 1, 10, 10), 0.5), torch.tensor([0, 0]), 0.1
+    assert model(Apgd(model, max_iter=5)(*batch)).argmax(1).tolist() == [0, 0]
+    assert model(AutoAttack(model, max_iter=5, queries=1)(*batch)).argmax(1).tolist() == [2, 2]
 
 
 def test_square_asks_for_no_gradient(linear):
