@@ -2,7 +2,6 @@
 
 import logging
 import statistics
-from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,13 +9,10 @@ from typing import Any
 
 from perturblab.core.results import Basis, Row
 from perturblab.events.data.datasets import SplitDataset
-from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Argument, Record
+from perturblab.events.data.records import FORMAT_VERSION, LENGTH_BINS, VERSION_FIELD, Argument, Record, length_bin
 from perturblab.events.data.sources import count_sources, describe_sources
 
 logger = logging.getLogger(__name__)
-
-_LENGTH_LIMITS = (64, 128, 256, 512, 1024, 2048)
-_LENGTH_BINS = (*(f"up to {limit}" for limit in _LENGTH_LIMITS), f"over {_LENGTH_LIMITS[-1]}")
 
 
 def describe(records: Sequence[Record]) -> dict[str, Any]:
@@ -87,8 +83,8 @@ def _count_roles(records: Sequence[Record]) -> dict[str, int]:
 
 
 def _count_lengths(records: Sequence[Record]) -> dict[str, int]:
-    counts = Counter(bisect_left(_LENGTH_LIMITS, len(record.text)) for record in records)
-    return {name: counts[index] for index, name in enumerate(_LENGTH_BINS)}
+    counts = Counter(length_bin(record.text) for record in records)
+    return {name: counts[name] for name in LENGTH_BINS}
 
 
 _BREAKDOWNS: dict[str, tuple[str, Callable[[Sequence[Record]], dict[str, int]]]] = {

@@ -4,6 +4,7 @@ Each class has attributes, and is also a read-only dict in DuEE's layout, so `js
 """
 
 import re
+from bisect import bisect_left
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, NoReturn
 
@@ -12,6 +13,9 @@ VERSION_FIELD = "perturblab_format"
 
 Schema = dict[str, tuple[str, ...]]
 """The roles of each event type."""
+
+_LENGTH_LIMITS = (64, 128, 256, 512, 1024, 2048)
+LENGTH_BINS = (*(f"up to {limit}" for limit in _LENGTH_LIMITS), f"over {_LENGTH_LIMITS[-1]}")
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -82,6 +86,10 @@ class Record(_AsDuee):
         events = [event.to_dict() for event in self.events]
         own = _present(id=self.id, text=self.text, event_list=events, label_source=self.label_source)
         return own | self.extra | own | {VERSION_FIELD: FORMAT_VERSION}  # its own fields come first, and win
+
+
+def length_bin(text: str) -> str:
+    return LENGTH_BINS[bisect_left(_LENGTH_LIMITS, len(text))]
 
 
 def without_spaces(text: str) -> str:

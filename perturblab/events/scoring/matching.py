@@ -48,7 +48,7 @@ def match_arguments(gold: Spellings, predicted: Spellings, credit: Callable[[str
     def best_alias(gold_text: str, text: str) -> float:
         return max(credit(spelling, text) for spelling in gold[gold_text])
 
-    return _match(sorted(gold), sorted(predicted), best_alias)
+    return match(sorted(gold), sorted(predicted), best_alias)
 
 
 def match_triggers(gold: Sequence[Event], predicted: Sequence[Event]) -> Tally:
@@ -60,7 +60,7 @@ def match_triggers(gold: Sequence[Event], predicted: Sequence[Event]) -> Tally:
 def match_events(gold: Sequence[Event], predicted: Sequence[Event]) -> Tally:
     """An event is right if its type and all of its arguments are, with none missing and none added."""
     wanted, found = ([(event.type, slots([event])) for event in events] for events in (gold, predicted))
-    return _match(wanted, found, lambda one, other: one[0] == other[0] and _same_arguments(one[1], other[1]))
+    return match(wanted, found, lambda one, other: one[0] == other[0] and _same_arguments(one[1], other[1]))
 
 
 def _same_arguments(gold: Slots, predicted: Slots) -> bool:
@@ -68,12 +68,19 @@ def _same_arguments(gold: Slots, predicted: Slots) -> bool:
     return gold.keys() == predicted.keys() and all(tally.credit == tally.predicted == tally.gold for tally in tallies)
 
 
-def _match(gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]) -> Tally:
+def match(gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]) -> Tally:
+    return Tally(sum(earned for _, _, earned in best_pairs(gold, predicted, credit)), len(predicted), len(gold))
+
+
+def best_pairs(
+    gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]
+) -> list[tuple[int, int, float]]:
+    """(gold index, predicted index, credit) of the pairs with the highest total credit."""
     if not gold or not predicted:
-        return Tally(0.0, len(predicted), len(gold))
+        return []
     credits = [[credit(wanted, found) for found in predicted] for wanted in gold]
     pairs = zip(*linear_sum_assignment(credits, maximize=True), strict=True)
-    return Tally(sum(credits[row][column] for row, column in pairs), len(predicted), len(gold))
+    return [(row, column, credits[row][column]) for row, column in pairs]
 
 
 @lru_cache(maxsize=4096)

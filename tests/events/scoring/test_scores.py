@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -89,3 +90,45 @@ def test_intervals_are_seeded_and_agree_with_scipy():
     expected = bootstrap((right,), np.mean, method="percentile", rng=0).confidence_interval
     assert (char["f1_low"], char["f1_high"]) == pytest.approx(tuple(expected), abs=0.011)
     assert char == score(gold[::-1], predicted, resamples=2000)["char"]
+
+
+def test_a_record_without_an_id_is_matched_by_its_text():
+    labelled = {"text": "岚西亚海军演习", "event_list": [event("海军")]}
+    assert score([labelled | {"id": "a"}], [labelled])["char"]["f1"] == 1
+    assert score([labelled], [labelled | {"id": "a"}])["char"]["f1"] == 1
+    assert score([labelled | {"id": "a"}, labelled | {"id": "b"}], [labelled, labelled])["char"]["f1"] == 1
+
+
+def test_row_numbers_that_pair_different_texts_are_refused():
+    gold = [Record("1", "F-9 中队在北岭举行演习")]
+    assert score(gold, [Record("1", "f-9中队在北岭")])["documents"] == 1
+    with pytest.raises(InputError, match="'1' are of different texts"):
+        score(gold, [Record("1", "岚西亚海军在银鸥湾巡逻")])
+
+
+def test_scores_by_type_and_by_length():
+    gold = [
+        Record("a", "短" * 64, (event("海军"), event("空军", type="巡逻"))),
+        Record("b", "长" * 65, (event("陆军"),)),
+    ]
+    scores = score(gold, [replace(gold[0], events=gold[0].events[:1]), gold[1]])
+    assert {name: one["char"]["f1"] for name, one in scores["types"].items()} == {"演习": 1, "巡逻": 0}
+    assert {
+        name: (one["char"]["recall"], one["gold"], one["documents"]) for name, one in scores["lengths"].items()
+    } == {
+        "up to 64": (0.5, 2, 1),
+        "up to 128": (1, 1, 1),
+    }
+
+
+def test_runs_are_averaged_and_tested_against_another_system():
+    gold = [document(event("海军"), id=str(index)) for index in range(40)]
+
+    def run(right):
+        return gold[:right] + [replace(record, events=(event("北岭"),)) for record in gold[right:]]
+
+    scores = score(gold, run(32), run(36), run(40), against=run(10), resamples=500)
+    assert (scores["char"]["f1"], scores["char"]["f1_sd"]) == pytest.approx((0.9, 0.1))
+    assert (scores["against"]["f1"], scores["against"]["difference"]) == pytest.approx((0.25, 0.65))
+    assert scores["against"]["p_value"] < 0.01
+    assert score(gold, run(20), against=[run(20), run(20)], resamples=50)["against"]["p_value"] == 1
