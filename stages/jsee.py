@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from perturblab.core.console import run_script
+from perturblab.core.errors import InputError
 from perturblab.core.files import atomic_path
 from perturblab.events.data.corrections import read_corrections
 from perturblab.events.data.formats import read_labelled, read_records, write_records
@@ -20,6 +21,10 @@ def main(corpus: Path, prelabelled: Path, out: Path) -> None:
         given=list(read_labelled(labels.given, schema)) if labels.given else [],
         corrections=read_corrections(labels.corrections, schema),
     )
+    if not records:
+        raise InputError(
+            f"no article has labels yet; correct some of {prelabelled.with_name('tasks.json')}", labels.corrections
+        )
     with atomic_path(out) as draft:
         write_records(draft / "labelled.jsonl", records)
         write_schema(draft / "schema.jsonl", schema)

@@ -79,3 +79,36 @@ def test_check_refuses_another_tools_labels(tmp_path):
     (tmp_path / "a.json").write_text(json.dumps([{"text": "晴", "spans": []}, {"text": TEXT, "spans": [{"start": 1}]}]))
     with pytest.raises(InputError, match=r"'spans' looks like .* DuEE and CMNEE/FNDEE .* Label Studio"):
         run("check", tmp_path / "a.json")
+
+
+def test_score_tests_runs_against_another_system_and_lists_errors(texts, tmp_path):
+    gold, nothing, errors = (tmp_path / f"{name}.jsonl" for name in ("gold", "nothing", "errors"))
+    gold.write_text(run("prelabel", texts), encoding="utf-8")
+    nothing.write_text(run("convert", texts), encoding="utf-8")
+    scores = json.loads(run("score", gold, nothing, gold, "--against", gold, "--errors", errors))
+    assert (scores["char"]["f1"], scores["against"]["difference"]) == (0.5, -0.5)
+    assert {json.loads(line)["kind"] for line in errors.read_bytes().splitlines()} == {"missed"}
+    with pytest.raises(InputError, match="is an input"):
+        run("score", gold, nothing, "--errors", gold)
+    submitted = json.loads(run("submission", gold, "--leaderboard", "fndee"))
+    assert {one["id"]: len(one["event_list"]) for one in submitted} == {"1": 1, "2": 0}
+
+
+def test_rounds_of_tasks_for_a_schema_of_ones_own(tmp_path):
+    schema, texts, rounds = tmp_path / "schema.json", tmp_path / "news.txt", tmp_path / "rounds"
+    rounds.mkdir()
+    schema.write_text(json.dumps({"event_type": "收购", "role_list": ["买方"]}))
+    texts.write_text("乙公司裁员\n今日晴\n甲公司收购丙厂\n丁公司并购了戊店\n", encoding="utf-8")
+
+    def tasks(*options):
+        common = "--schema", schema, "--labelled", rounds, "--tasks", "--config", tmp_path / "config.xml"
+        return json.loads(run("prelabel", texts, *common, *options))
+
+    assert [task["predictions"][0]["result"] for task in tasks()] == [[]] * 4
+    keywords = "--keyword", "公司", "--trigger", "收购=收购,并购"
+    first = tasks(*keywords, "--limit", 2)
+    assert {task["predictions"][0]["result"][0]["value"]["text"] for task in first} == {"收购", "并购"}
+    assert not any(task["predictions"][0]["result"] for task in tasks(*keywords, "--blank"))
+    (rounds / "1.json").write_text(json.dumps([task | {"annotations": task["predictions"]} for task in first]))
+    assert [task["data"]["text"] for task in tasks(*keywords)] == ["乙公司裁员"]
+    assert json.loads(run("check", rounds))["types"] == {"收购": 2}

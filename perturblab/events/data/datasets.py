@@ -2,13 +2,20 @@
 
 import logging
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
 from pathlib import Path
 
 from perturblab.core.errors import InputError
-from perturblab.events.data.corrections import find_labels, read_corrections, read_rounds, relabelled, with_distinct_ids
+from perturblab.events.data.corrections import (
+    correction_files,
+    find_labels,
+    read_corrections,
+    read_rounds,
+    relabelled,
+    with_distinct_ids,
+)
 from perturblab.events.data.formats import has_labels, read_labelled, read_records
 from perturblab.events.data.label_studio.annotations import is_export
 from perturblab.events.data.records import Record, Schema, with_offsets, without_spaces
@@ -38,9 +45,9 @@ class SplitDataset:
 
 
 def read_any(path: Path, schema: Schema | None = None) -> list[Record]:
-    """The records of a file of texts, labelled or not, of a Label Studio export, or of a folder of exports."""
+    """The records of a file of texts, labelled or not, of a Label Studio export, or of a data set's folder."""
     if path.is_dir():
-        records = read_corrections(path, schema)
+        records = list(chain(*read_parts(path, schema)[0].values()))
     elif is_export(path) or has_labels(path):
         records = _read([path], schema)
     elif records := list(read_records(path)):
@@ -50,15 +57,27 @@ def read_any(path: Path, schema: Schema | None = None) -> list[Record]:
     return records
 
 
+def read_parts(path: Path, schema: Schema | None = None) -> tuple[Splits, Schema | None]:
+    """The labelled parts of a file or a folder, and the schema: the one given, or else the folder's, if any."""
+    files = find_files(path)
+    if (own := files.pop("schema", None)) and schema is None:
+        schema = read_schema(_only(own))
+    return {part: _read(paths, schema) for part, paths in files.items()}, schema
+
+
+def read_progress(paths: Iterable[Path], schema: Schema | None = None) -> tuple[list[Record], list[Record]]:
+    """What these files and folders have labelled so far: to learn from, and held out in files named dev or test."""
+    files = [file for path in paths for file in (correction_files(path) if path.is_dir() else [path])]
+    learnt = [file for file in files if _part_of(file) not in ("schema", "dev", "test")]
+    return read_rounds(learnt, schema), read_rounds((one for one in files if _part_of(one) in ("dev", "test")), schema)
+
+
 def split_dataset(dataset: Dataset, settings: Split, seed: int, corrections: Path | None = None) -> SplitDataset:
     """Keep a folder's official splits, or split its one part by `settings.shares`; `by_date` overrides both.
 
     The folder `corrections` replaces the labels of the texts that it holds, and adds those that are new.
     """
-    files = find_files(dataset.path)
-    own_schema = files.pop("schema", [None])[0]
-    schema = read_schema(path) if (path := dataset.schema_file or own_schema) else None
-    parts = {part: _read(paths, schema) for part, paths in files.items()}
+    parts, schema = read_parts(dataset.path, read_schema(dataset.schema_file) if dataset.schema_file else None)
     if corrections:
         parts = _corrected(parts, read_corrections(corrections, schema))
     for records in parts.values():
@@ -143,8 +162,6 @@ def find_files(path: Path) -> dict[str, list[Path]]:
         may_be_other = part == "test" or (part is None and "train" in named.values())
         if not may_be_other or _is_labelled(file, part):
             found[part or "train"].append(file)
-    if found["schema"]:
-        _only(found["schema"])
     samples = found.pop("sample")  # such as DuEE's sample.json, which repeats its training texts
     if not found["train"] and samples:
         found["train"] = samples

@@ -8,7 +8,9 @@ from perturblab.events.data.records import Record
 HUMAN = "human"
 MODEL = "model"
 RULES = "rules"
+KEYWORDS = "keywords"
 UNSTATED = "unstated"
+_MACHINES = ("keyword", "rule", "model")
 
 
 def count_sources(records: Iterable[Record]) -> dict[str, int]:
@@ -24,5 +26,5 @@ def describe_sources(records: Iterable[Record]) -> str:
 def caveat(records: Iterable[Record]) -> str:
     """What a score against these labels does not show; empty unless a machine made some."""
     sources = [source.lower() for source in count_sources(records)]
-    makers = [f"{maker}-made" for maker in ("rule", "model") if any(source.startswith(maker) for source in sources)]
+    makers = [f"{maker}-made" for maker in _MACHINES if any(source.startswith(maker) for source in sources)]
     return f"Scored against {' and '.join(makers)} labels: shows agreement with them, not accuracy." if makers else ""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from perturblab.core.errors import InputError
 from perturblab.events.data.corrections import find_labels, relabelled, with_distinct_ids
 from perturblab.events.data.records import Record
+from perturblab.events.data.sources import KEYWORDS
 from perturblab.events.data.splitting import balanced_by
 from perturblab.events.labelling.rules import label_text
 
@@ -18,10 +19,10 @@ def assemble(
     """The labelled articles in the corpus's order, then the corrections that belong to none of them.
 
     An article is balanced by its given labels, or else by the rules', so that neither a correction nor a new
-    prelabelling model moves any article to another split.
+    prelabelling model moves any article to another split. Drafts from keywords lack all arguments, so are no labels.
     """
     articles = list(corpus)
-    by_machine, _ = find_labels(articles, machine)
+    by_machine, _ = find_labels(articles, [record for record in machine if record.label_source != KEYWORDS])
     by_source, unused = find_labels(articles, given)
     by_people, added = find_labels(articles, corrections)
     if unused:

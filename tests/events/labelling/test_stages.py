@@ -37,7 +37,7 @@ def test_a_round_of_correction(tmp_path, monkeypatch):
     export(corrections / "export.json", [article for article in articles if article.id in test_ids])
 
     tasks_left, corrected_test, card = reproduce()
-    assert tasks_left == [task for task in tasks if task not in test_ids]
+    assert sorted(tasks_left) == sorted(set(tasks) - set(test_ids))
     assert [record.id for record in corrected_test] == test_ids
     assert card["labels"] == "human"
     assert sum(row.values["documents"] for row in read_rows(Path("rows.json")) if row.table == "datasets") == len(tasks)
@@ -67,3 +67,20 @@ def test_corrections_reach_a_jsee_that_is_not_built_here_or_stop_the_split(tmp_p
     assert count_corrected("mine", corrected=False) == (40, 0)
     with pytest.raises(InputError, match=r"round1\.json: reaches no data set"):
         count_corrected("mine")
+
+
+def test_the_stages_take_a_schema_of_ones_own(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("data/corrections").mkdir(parents=True)
+    entry = {"event_type": "收购", "role_list": ["买方"], "keywords": ["公司"], "triggers": ["收购"]}
+    Path("schema.json").write_text(json.dumps(entry))
+    Path("params.yaml").write_text(json.dumps({"labels": {"schema_file": "schema.json"}}))
+    write_records(Path("corpus.jsonl"), read_records(["乙公司裁员", "海军举行演习", "甲公司收购丙厂"]))
+    prelabel.main(Path("corpus.jsonl"), Path("prelabel"))
+    drafts = list(read_records("prelabel/labelled.jsonl"))
+    assert [(draft.text, len(draft.events)) for draft in drafts] == [("甲公司收购丙厂", 1), ("乙公司裁员", 0)]
+    with pytest.raises(InputError, match="no article has labels yet"):
+        jsee.main(Path("corpus.jsonl"), Path("prelabel/labelled.jsonl"), Path("jsee"))
+    export(Path("data/corrections/1.json"), drafts[:1])
+    jsee.main(Path("corpus.jsonl"), Path("prelabel/labelled.jsonl"), Path("jsee"))
+    assert [record.label_source for record in read_records("jsee/labelled.jsonl")] == ["human"]

@@ -1,10 +1,11 @@
 """What goes into Label Studio: the labelling config, and tasks with machine labels as predictions."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import islice
 from typing import Any
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Record, Schema, with_offsets
+from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Record, Schema, with_offsets, without_spaces
 
 TEXT, TRIGGER, ROLE, NO_TRIGGER = "text", "trigger", "role", "no_trigger"
 """The names of the config's tags, by which results refer to them."""
@@ -32,10 +33,19 @@ def labelling_config(schema: Schema) -> str:
     return tostring(view, encoding="unicode") + "\n"
 
 
-def to_task(record: Record, certainty: float) -> dict[str, Any]:
+def to_tasks(records: Iterable[Record], limit: int | None = None) -> list[dict[str, Any]]:
+    """A task for each distinct text. Scores rise along the list, so that sorting by them keeps its order."""
+    distinct: dict[str, Record] = {}
+    for record in records:
+        if text := without_spaces(record.text):
+            distinct.setdefault(text, record)
+    return [to_task(record, rank / len(distinct)) for rank, record in enumerate(islice(distinct.values(), limit))]
+
+
+def to_task(record: Record, score: float) -> dict[str, Any]:
     data = {"text": record.text, "record_id": record.id, "fields": record.extra, VERSION_FIELD: FORMAT_VERSION}
     # A project shows the predictions of one model_version only, so every round of prelabelling uses the same.
-    prediction = {"model_version": "perturblab", "score": certainty, "result": list(_results(with_offsets(record)))}
+    prediction = {"model_version": "perturblab", "score": score, "result": list(_results(with_offsets(record)))}
     return {"data": data, "predictions": [prediction]}
 
 
