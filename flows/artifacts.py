@@ -1,21 +1,37 @@
-"""Show the tables and plots of a run in the Prefect UI."""
+"""A run's answers in the Prefect UI, which gives an artifact about 580 pixels."""
 
-from base64 import b64encode
 from collections.abc import Iterable
 from pathlib import Path
 
-from prefect.artifacts import create_image_artifact, create_markdown_artifact
+from prefect.artifacts import create_image_artifact, create_link_artifact, create_markdown_artifact
 
 from flows.graph import Stage
+from flows.pages import keep_pages
 
 TABLES = Path("work/tables")
+REPORT = Path("work/report/index.html")
+NEWS = Path("work/report/news.md")
 
 
-def publish(stages: Iterable[Stage]) -> None:
+def publish(run: str, port: int, stages: Iterable[Stage], changes: str | None, has_crawled: bool) -> None:
+    """The UI lists the last artifact first."""
     folders = [out for stage in stages for out in stage.outs if out.is_relative_to(TABLES)]
-    for path in sorted(path for folder in folders for path in folder.iterdir()):
-        key = path.stem.replace("_", "-")
-        if path.suffix == ".md":
-            create_markdown_artifact(path.read_text(encoding="utf-8"), key=key)
-        elif path.suffix == ".png":
-            create_image_artifact(f"data:image/png;base64,{b64encode(path.read_bytes()).decode()}", key=f"{key}-plot")
+    plots = sorted(plot for folder in folders for plot in folder.glob("*.png"))
+    links = keep_pages(run, port, [path for path in (REPORT, *plots) if path.is_file()])
+    for plot in plots:
+        description = f"The {plot.stem.replace('_', ' ')} plot of the {plot.parent.name} track."
+        create_image_artifact(links[plot], key=f"{plot.stem.replace('_', '-')}-plot", description=description)
+    for folder in folders:
+        _markdown(folder / "summary.md", folder.name, f"The main results of the {folder.name} track.")
+    if has_crawled:
+        _markdown(NEWS, "news", "The articles that the crawl added, and their exercises.")
+    if REPORT in links:
+        description = f"The whole report, as this run left it. The latest is `{REPORT}`."
+        create_link_artifact(links[REPORT], "Open the report", key="report", description=description)
+    if changes:
+        create_markdown_artifact(changes, key="changes", description="What was changed, and which metrics moved.")
+
+
+def _markdown(path: Path, key: str, description: str) -> None:
+    if path.is_file():
+        create_markdown_artifact(path.read_text(encoding="utf-8"), key=key, description=description)

@@ -25,6 +25,23 @@ def baseline() -> str:
         raise InputError("experiments need a first commit: run `git add -A && git commit -m Start`") from None
 
 
+def latest_revision() -> str | None:
+    """The newest experiment on the current commit, or else that commit."""
+    try:
+        folder = experiment_ref(baseline(), "any").removesuffix("any")
+    except InputError:
+        return None
+    newest = git("for-each-ref", "--count=1", "--sort=-committerdate", "--format=%(refname)", folder)
+    return newest.removeprefix(folder) or "HEAD"
+
+
+def file_at(revision: str, path: Path) -> str | None:
+    try:
+        return git("show", f"{revision if revision == 'HEAD' else experiment_ref(baseline(), revision)}:./{path}")
+    except InputError:
+        return None
+
+
 def record_experiment(name: str) -> None:
     head = baseline()
     with tempfile.TemporaryDirectory() as scratch:

@@ -1,13 +1,17 @@
 """The stages and their edges, as DVC reads them from dvc.yaml. The one module that uses DVC's internal API."""
 
+import json
 import threading
+import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import psutil
 from dvc.exceptions import DvcException
+from dvc.lock import LockError
 from dvc.repo import Repo
 from dvc.repo.experiments.refs import ExpRefInfo
 from dvc.utils.serialize import load_yaml, modify_yaml
@@ -15,6 +19,9 @@ from dvc.utils.serialize import load_yaml, modify_yaml
 from perturblab.core.errors import InputError
 
 LOCK_FILE = Path("dvc.lock")
+BUSY_SECONDS = 2
+"""Between tries at what a `dvc repro` of the user's holds: DVC's locks on files never wait."""
+
 _ONE_THREAD = threading.Lock()
 
 
@@ -22,6 +29,7 @@ _ONE_THREAD = threading.Lock()
 class Stage:
     name: str
     desc: str
+    command: str | list[str]
     upstream: tuple[str, ...]
     deps: tuple[Path, ...]
     outs: tuple[Path, ...]
@@ -41,6 +49,7 @@ def read_graph() -> Graph:
             stage.addressing: Stage(
                 name=stage.addressing,
                 desc=stage.desc or "",
+                command=stage.cmd,
                 upstream=tuple(source.addressing for source in graph[stage] if source.cmd),
                 deps=tuple(Path(dep.def_path) for dep in stage.deps),
                 outs=tuple(Path(out.def_path) for out in stage.outs),
@@ -66,12 +75,22 @@ def with_upstream(graph: Graph, targets: Iterable[str]) -> set[str]:
 def stale_stages(names: Iterable[str]) -> set[str]:
     """Those whose command, params, inputs or outputs differ from dvc.lock right now."""
     wanted = set(names)
+    while True:
+        with _repo() as repo, repo.lock, suppress(LockError):
+            return {stage.addressing for stage in repo.index.stages if stage.addressing in wanted and stage.status()}
+        time.sleep(BUSY_SECONDS)
+
+
+def is_running_a_stage() -> bool:
+    """Between two stages, DVC holds the lock that this waits for."""
     with _repo() as repo, repo.lock:
-        return {stage.addressing for stage in repo.index.stages if stage.addressing in wanted and stage.status()}
+        claims = Path(repo.tmp_dir, "rwlock")
+        writers = json.loads(claims.read_bytes()).get("write", {}) if claims.is_file() else {}
+    return any(psutil.pid_exists(writer["pid"]) for writer in writers.values())
 
 
-def lock_entry(name: str, workspace: Path) -> dict[str, Any]:
-    return load_yaml(workspace / LOCK_FILE)["stages"][name]
+def lock_entries(workspace: Path = Path()) -> dict[str, Any]:
+    return load_yaml(workspace / LOCK_FILE)["stages"] if (workspace / LOCK_FILE).is_file() else {}
 
 
 def adopt_lock_entry(name: str, entry: dict[str, Any]) -> None:
@@ -85,9 +104,11 @@ def experiment_ref(baseline: str, name: str) -> str:
     return str(ExpRefInfo(baseline, name))
 
 
-def has_remote() -> bool:
+def default_remote() -> tuple[str, str] | None:
+    """Its name and address. DVC has made a relative folder absolute."""
     with _repo() as repo:
-        return bool(repo.config["core"].get("remote"))
+        name = repo.config["core"].get("remote")
+        return (name, repo.config["remote"][name]["url"]) if name in repo.config["remote"] else None
 
 
 @contextmanager

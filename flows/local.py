@@ -3,29 +3,28 @@
 import os
 import shutil
 import subprocess
-from collections.abc import Callable
 from datetime import date
 from queue import SimpleQueue
 
 from joblib import cpu_count
 
-from flows.dvc_client import Dvc
+from flows.dvc_client import Dvc, Log
 from flows.graph import Stage
 from flows.processes import Processes
 
 
 class LocalRunner:
-    def __init__(self, processes: Processes, jobs: int) -> None:
+    def __init__(self, processes: Processes, jobs: int, run: str) -> None:
         self._idle: SimpleQueue[Dvc] = SimpleQueue()
         for share in share_out(jobs, cpu_count(only_physical_cores=True), _gpus()):
-            self._idle.put(Dvc(processes, share))
+            self._idle.put(Dvc(processes, share | {"PERTURBLAB_RUN": run}))
 
-    def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None:
+    def run(self, stage: Stage, refresh: bool, log: Log) -> None:
         # A new name gives the crawl a new budget of pages, with no edit to the user's params.yaml.
         as_of = {"PERTURBLAB_AS_OF": date.today().isoformat()} if refresh else {}
         self.dvc(["repro", "--single-item", *["--force"] * refresh, stage.name], log, as_of)
 
-    def dvc(self, arguments: list[str], log: Callable[[str], None], env: dict[str, str] | None = None) -> None:
+    def dvc(self, arguments: list[str], log: Log, env: dict[str, str] | None = None) -> None:
         job = self._idle.get()
         try:
             job.run(arguments, log, env)

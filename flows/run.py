@@ -2,19 +2,22 @@
 
 import sys
 
-from flows.server import prefect_api
+from flows.server import prefect_api, workspace_tag
 from perturblab.core.console import print_json, run_script
 from perturblab.workspace.launch import Track
 
 
 def main(track: Track = "full", jobs: int | None = None, ray: str | None = None, record: bool = False) -> None:
     with prefect_api():
-        from flows.pipeline import pipeline
+        from prefect import tags
 
-        state = pipeline(track, jobs, ray, record, return_state=True)
-        if not state.is_completed():
+        from flows.pipeline import INCOMPLETE, pipeline
+
+        with tags(workspace_tag()):
+            state = pipeline(track, jobs, ray, record, return_state=True)
+        if not state.is_completed() and state.name != INCOMPLETE:
             sys.exit(f"error: {state.message}")
-        print_json(state.result())
+        print_json(state.result(raise_on_failure=False))
 
 
 if __name__ == "__main__":

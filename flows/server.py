@@ -15,9 +15,12 @@ from filelock import FileLock, Timeout
 from flows.processes import Processes
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_text
+from perturblab.core.fingerprints import fingerprint
 
 STATE = Path(".prefect")
 SERVING = STATE / "serve.lock"
+STARTING = STATE / "start.lock"
+RUNNING = STATE / "run.lock"
 SERVED_URL = STATE / "serve.url"
 LOG = STATE / "server.log"
 START_SECONDS = 300
@@ -48,12 +51,18 @@ def prefect_api(serve_on: int | None = None) -> Iterator[str]:
             if already_served and SERVED_URL.exists():
                 url = SERVED_URL.read_text(encoding="utf-8")
             else:
-                url = _start_server(stack.enter_context(Processes()), serve_on)
+                with FileLock(STARTING):  # the first server makes the database
+                    url = _start_server(stack.enter_context(Processes()), serve_on)
             if serve_on:
                 write_text(SERVED_URL, url)
             os.environ["PREFECT_API_URL"] = url
         stack.callback(_send_pending)
         yield url
+
+
+def workspace_tag() -> str:
+    """Tells this workspace's runs from others on a shared server."""
+    return f"workspace-{fingerprint(socket.gethostname(), str(Path.cwd()))[:8]}"
 
 
 def _send_pending() -> None:

@@ -1,6 +1,6 @@
 """Run a graph of stages as Prefect tasks, each as soon as its inputs and a job are free."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from graphlib import TopologicalSorter
 from queue import SimpleQueue
 from typing import Any, Protocol
@@ -10,20 +10,22 @@ from prefect.cache_policies import NO_CACHE
 from prefect.futures import PrefectFuture
 from prefect.states import Completed
 
+from flows.dvc_client import Log
 from flows.graph import Graph, Stage, stale_stages
 
 RETRY_DELAY_SECONDS = 5
+DONE = ("ran", "skipped")
 
 
 class Runner(Protocol):
-    def run(self, stage: Stage, refresh: bool, log: Callable[[str], None]) -> None: ...
+    def run(self, stage: Stage, refresh: bool, log: Log) -> None: ...
 
 
 def run_stages(
     graph: Graph, runners: Mapping[str, Runner], refreshed: set[str], jobs: int, retries: int
 ) -> dict[str, str]:
     """Each stage's outcome: ran, skipped (up to date), failed, or blocked by a failure upstream."""
-    stale = stale_stages(graph) | refreshed
+    stale = stale_stages(graph)
     edges = {name: [source for source in stage.upstream if source in graph] for name, stage in graph.items()}
     futures: dict[str, PrefectFuture[Any]] = {}
     outcomes: dict[str, str] = {}
@@ -40,10 +42,9 @@ def run_stages(
             persist_result=False,
         )
         def run_stage() -> Any:
-            inputs_rewritten = any(outcomes[source] == "ran" for source in edges[name])
-            if name not in stale and not (inputs_rewritten and stale_stages([name])):
+            if name not in stale | refreshed:
                 return Completed(name="Skipped", message="Up to date")
-            return runners[name].run(graph[name], name in refreshed, get_run_logger().info)
+            return runners[name].run(graph[name], name in refreshed, get_run_logger())
 
         futures[name] = run_stage.submit(wait_for=[futures[source] for source in edges[name]], return_state=False)
         futures[name].add_done_callback(lambda _: finished.put(name))
@@ -51,13 +52,18 @@ def run_stages(
     order = TopologicalSorter(edges)
     order.prepare()
     ready: set[str] = set()
+    unsure: set[str] = set()  # an input was rewritten since DVC was last asked
     while order.is_active():
         ready.update(order.get_ready())
+        if asked := {name for name in unsure if all(outcomes.get(source) in DONE for source in edges[name])}:
+            stale = stale - asked | stale_stages(asked)
+            unsure -= asked
         for name in [name for name in graph if name in ready][: jobs - (len(futures) - len(outcomes))]:
             ready.remove(name)
             submit(name)
         name = finished.get()
         outcomes[name] = _outcome(futures[name])
+        unsure |= {below for below in graph if outcomes[name] == "ran" and name in edges[below]}
         order.done(name)
     return outcomes
 

@@ -4,9 +4,9 @@ from flows.graph import Graph, with_upstream
 from perturblab.workspace.launch import Track
 
 TARGETS = {
-    "events": {"tables@events", "crawl", "jsee", "extract"},
+    "events": {"tables@events", "crawl", "jsee", "extract", "exercises"},
     "vision": {"tables@vision"},
-    "news": {"crawl", "corpus", "extract"},
+    "news": {"crawl", "corpus", "extract", "exercises"},
 }
 """Stages, or groups of them, as `dvc repro` would name them."""
 
@@ -18,9 +18,12 @@ def select(graph: Graph, track: Track) -> Graph:
     names = {name for name in graph if {name, name.partition("@")[0]} & TARGETS[track]}
     if track == "news":
         # New articles would retrain every model. A refresh uses the one there is, and trains only if there is none.
-        needed = {name for stage in names for name in graph[stage].upstream} - names
-        absent = [name for name in needed if not all(out.exists() for out in graph[name].outs)]
-        names |= with_upstream(graph, absent)
+        pending = list(names)
+        while pending:
+            for source in set(graph[pending.pop()].upstream) - names:
+                if not (graph[source].heavy and all(out.exists() for out in graph[source].outs)):
+                    names.add(source)
+                    pending.append(source)
     else:
         names = with_upstream(graph, names)
     return {name: stage for name, stage in graph.items() if name in names}

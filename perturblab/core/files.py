@@ -39,6 +39,12 @@ def files_under(place: Path, *, follow_links: bool = False) -> Iterator[Path]:
         yield from (file for name in names if (file := Path(root, name)).is_file())
 
 
+def linked_folders(folder: Path) -> list[Path]:
+    """The links to folders within a folder, which DVC does not follow."""
+    inner = (Path(root, name) for root, names, _ in os.walk(folder) for name in names)
+    return sorted(filter(Path.is_symlink, inner))
+
+
 def write_text(path: Path, text: str) -> None:
     with atomic_path(path) as draft:
         draft.write_text(text, encoding="utf-8", newline="")

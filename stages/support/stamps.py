@@ -16,7 +16,7 @@ from typing import Any
 from pydantic import BaseModel
 
 from perturblab.core.errors import InputError
-from perturblab.core.files import files_under, write_json
+from perturblab.core.files import files_under, linked_folders, write_json
 from perturblab.core.fingerprints import code_files, file_digest, fingerprint, module_files
 from perturblab.core.hub import cached_digest, published_digest
 from perturblab.core.plugins import is_plugin, plugin_files
@@ -76,11 +76,15 @@ def stamped_files(stamp: Path) -> list[Path]:
     return [Path(place) for place in (*fields["whole"], *fields["own_code"])]
 
 
+def dvc_file_of(place: Path) -> Path | None:
+    """Where the place, or a folder above it, is under `dvc add`."""
+    return next((file for above in (place, *place.parents) if (file := Path(f"{above}.dvc")).is_file()), None)
+
+
 def _check_out(place: Path) -> None:
-    """A queued experiment checks out only the data under `dvc add` that dvc.yaml names."""
-    added = [f"{above}.dvc" for above in (place, *place.parents) if Path(f"{above}.dvc").is_file()]
-    if added and not place.exists():
-        subprocess.run([sys.executable, "-m", "dvc", "--quiet", "checkout", *added], check=False)
+    """A queued experiment checks out only the data that dvc.yaml names."""
+    if not place.exists() and (added := dvc_file_of(place)):
+        subprocess.run([sys.executable, "-m", "dvc", "--quiet", "checkout", added], check=False)
 
 
 def _code_of(name: str, folders: Iterable[str]) -> set[Path]:
@@ -102,8 +106,7 @@ def _in_workspace(file: Path) -> Path | None:
 
 
 def _linked_digest(folder: Path) -> str | None:
-    links = [Path(root, name) for root, names, _ in os.walk(folder) for name in sorted(names)]
-    digests = {str(link.relative_to(folder)): _digest(link) for link in links if link.is_symlink()}
+    digests = {str(link.relative_to(folder)): _digest(link) for link in linked_folders(folder)}
     return fingerprint(digests) if digests else None
 
 

@@ -2,11 +2,13 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from contextlib import ExitStack, chdir
 from functools import reduce
 from pathlib import Path
 
 import pytest
+import requests
 
 from flows.server import prefect_api
 from perturblab.core.files import write_json
@@ -35,9 +37,21 @@ def edit_params(folder, values):
     write_json(folder / "params.yaml", params)
 
 
+def find(api, kind, query=None):
+    return requests.post(f"{api}/{kind}/filter", json=query or {}, timeout=30).json()
+
+
+def wait_until(condition, seconds=180):
+    deadline = time.monotonic() + seconds
+    while not (found := condition()):
+        assert time.monotonic() < deadline
+        time.sleep(0.2)
+    return found
+
+
 @pytest.fixture(scope="session")
 def api(tmp_path_factory):
-    """A real Prefect server on loopback."""
+    """A real Prefect server on loopback, which runs reach as an outside one, through PREFECT_API_URL."""
     environment = os.environ.copy()
     os.environ.pop("PREFECT_API_URL", None)
     with ExitStack() as stack:

@@ -5,22 +5,22 @@ import os
 import signal
 import subprocess
 import sys
-import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
 import pytest
-import requests
 
 from flows.local import share_out
+from tests.pipeline.conftest import commit, dvc, edit_params, find, wait_until
 
 ROOT = Path(__file__).parents[2]
 GRAPH = """
 stages:
-  left: {cmd: sh left.sh, deps: [left.sh], outs: [work/left]}
+  left: {cmd: sh left.sh, deps: [left.sh], params: [seed], outs: [work/left]}
   right: {cmd: mkdir -p work && echo right > work/right, outs: [work/right]}
   tables:
-    cmd: mkdir -p work/tables/toy metrics && cp work/left metrics/toy.json && cp work/left work/tables/toy/toy_table.md
+    cmd: mkdir -p work/tables/toy metrics && cp work/left metrics/toy.json && cp work/left work/tables/toy/summary.md
     deps: [work/left, work/right]
     outs: [work/tables/toy]
     metrics: [{metrics/toy.json: {cache: false}}]
@@ -31,28 +31,16 @@ stages:
 def toy_graph(workspace):
     (workspace / "dvc.yaml").write_text(GRAPH)
     set_left(workspace, 1)
-    git(workspace, "add -A")
-    git(workspace, "-c user.name=t -c user.email=t@example.org commit -qm start")
+    (workspace / "params.yaml").write_text("seed: 1\nschedule: {retries: 0}\n")
+    commit(workspace)
 
 
 def set_left(folder, score):
-    (folder / "left.sh").write_text(f"mkdir -p work; echo '{{\"score\": {score}}}' > work/left; echo scored {score}")
+    (folder / "left.sh").write_text(f"mkdir -p work; echo '{{\"score\": {score}}}' > work/left; echo warning: {score}")
 
 
 def git(folder, command):
     return subprocess.check_output(["git", *command.split()], cwd=folder, text=True)
-
-
-def find(api, kind, query=None):
-    return requests.post(f"{api}/{kind}/filter", json=query or {}, timeout=30).json()
-
-
-def wait_until(condition, seconds=120):
-    deadline = time.monotonic() + seconds
-    while not (found := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.2)
-    return found
 
 
 def test_runs_become_experiments_that_leave_the_users_work_alone(workspace, api, cli):
@@ -60,6 +48,7 @@ def test_runs_become_experiments_that_leave_the_users_work_alone(workspace, api,
     assert first["stages"] == {"left": "ran", "right": "ran", "tables": "ran"}
 
     set_left(workspace, 3)
+    edit_params(workspace, {"seed": 2})
     before = git(workspace, "rev-parse HEAD"), git(workspace, "status --porcelain")
     second = json.loads(cli("run", "--record", cwd=workspace).stdout)
     assert second["stages"] == {"left": "ran", "right": "skipped", "tables": "ran"}
@@ -68,8 +57,14 @@ def test_runs_become_experiments_that_leave_the_users_work_alone(workspace, api,
     compare = [sys.executable, "-m", "dvc", "metrics", "diff", "--json", first["experiment"], second["experiment"]]
     change = json.loads(subprocess.check_output(compare, cwd=workspace))
     assert change == {"metrics/toy.json": {"score": {"old": 1, "new": 3, "diff": 2}}}
-    assert "scored 3" in {log["message"] for log in find(api, "logs")}
-    assert {artifact["key"] for artifact in find(api, "artifacts")} == {"toy-table"}
+    assert ("warning: 3", 30) in {(log["message"], log["level"]) for log in find(api, "logs")}
+    [run] = find(api, "flow_runs", {"flow_runs": {"name": {"any_": [second["experiment"]]}}})
+    artifacts = {one["key"]: one for one in find(api, "artifacts") if one["flow_run_id"] == run["id"]}
+    assert artifacts.keys() == {"toy", "changes"}
+    assert all(artifact["description"] for artifact in artifacts.values())
+    diff = f"dvc metrics diff {first['experiment']} {second['experiment']}"
+    for line in "`seed`: `1` → `2`", "`left.sh`", "`score`: `1` → `3`", diff:
+        assert line in artifacts["changes"]["data"]
     tasks = wait_until(lambda: [run for run in find(api, "task_runs") if run["name"] == "tables"])
     assert len(tasks[0]["task_inputs"]["wait_for"]) == 2
 
@@ -82,6 +77,29 @@ def test_a_failed_stage_stops_only_what_depends_on_it(workspace, cli):
     assert "Traceback" not in run.stderr
     assert (workspace / "work/right").exists()
     assert not (workspace / "metrics").exists()
+
+
+def test_a_run_waits_for_a_manual_repro(workspace, api, cli):
+    (workspace / "left.sh").write_text("touch started; until [ -e go ]; do sleep 0.1; done; echo {} > work/left")
+    (workspace / "work").mkdir()
+    with ThreadPoolExecutor() as pool:
+        manual = pool.submit(dvc, workspace, "repro")
+        try:
+            wait_until((workspace / "started").exists)
+            flow = pool.submit(cli, "run", cwd=workspace)
+            wait_until(lambda: flow.done() or any("Waiting for the DVC" in log["message"] for log in find(api, "logs")))
+        finally:
+            (workspace / "go").touch()
+    assert manual.result().returncode == 0
+    assert set(json.loads(flow.result().stdout)["stages"].values()) == {"skipped"}
+
+
+def test_two_first_runs_at_once_both_succeed(workspace, cli, monkeypatch):
+    for name in ("PREFECT_API_URL", "PREFECT_HOME"):
+        monkeypatch.delenv(name)
+    with ThreadPoolExecutor() as pool:
+        runs = list(pool.map(lambda _: cli("run", cwd=workspace), range(2)))
+    assert sorted(json.loads(run.stdout)["stages"]["left"] for run in runs) == ["ran", "skipped"]
 
 
 @pytest.mark.parametrize("ending", [signal.SIGTERM, signal.SIGKILL])

@@ -99,7 +99,8 @@ def test_a_news_refresh_trains_only_when_there_is_no_model(pipeline, tmp_path):
         for out in (out for stage in graph.values() for out in stage.outs):
             out.mkdir(parents=True, exist_ok=True)
         extractions = {f"extract@{name}" for name in settings.events.extractions}
-        assert tracks.select(graph, "news").keys() == {"crawl", "corpus", *extractions}
+        assert tracks.select(graph, "news").keys() >= {"crawl", "corpus", "exercises", *extractions}
+        assert not [name for name, stage in tracks.select(graph, "news").items() if stage.heavy]
 
 
 @pytest.mark.parametrize(
