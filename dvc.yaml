@@ -31,6 +31,9 @@ stages:
     deps:
       - stages/images.py
       - perturblab/core/files.py
+      - perturblab/core/text.py
+      - perturblab/settings/attacks.py
+      - perturblab/settings/models.py
       - perturblab/settings/vision.py
       - perturblab/vision/data/demo_photos.py
       - perturblab/vision/data/label_files.py
@@ -111,13 +114,18 @@ stages:
       - perturblab/events/data/records.py
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
-      - perturblab/events/encoders/attention.py
-      - perturblab/events/encoders/dropout.py
-      - perturblab/events/encoders/network.py
+      - perturblab/events/encoders/base.py
       - perturblab/events/encoders/tokenizer.py
+      - perturblab/events/labelling/keywords.py
+      - perturblab/events/labelling/order.py
       - perturblab/events/labelling/prelabel.py
       - perturblab/events/labelling/rules
-      - perturblab/events/models
+      - perturblab/events/models/extractor.py
+      - perturblab/events/models/head.py
+      - perturblab/events/models/model.py
+      - perturblab/events/models/storage.py
+      - perturblab/events/models/tuning.py
+      - perturblab/events/models/windows.py
       - perturblab/settings/events.py
       - perturblab/settings/labels.py
       - work/inputs/text/labels.json
@@ -243,10 +251,26 @@ stages:
       - perturblab/events/data/records.py
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
-      - perturblab/events/encoders
-      - perturblab/events/models
-      - perturblab/events/scoring
-      - perturblab/events/training
+      - perturblab/events/encoders/automodel.py
+      - perturblab/events/encoders/base.py
+      - perturblab/events/encoders/checkpoints.py
+      - perturblab/events/encoders/tokenizer.py
+      - perturblab/events/models/extractor.py
+      - perturblab/events/models/head.py
+      - perturblab/events/models/model.py
+      - perturblab/events/models/storage.py
+      - perturblab/events/models/windows.py
+      - perturblab/events/scoring/__init__.py
+      - perturblab/events/scoring/leaderboards.py
+      - perturblab/events/scoring/matching.py
+      - perturblab/events/scoring/scores.py
+      - perturblab/events/scoring/statistics.py
+      - perturblab/events/training/assembly.py
+      - perturblab/events/training/learner.py
+      - perturblab/events/training/progress.py
+      - perturblab/events/training/schedule.py
+      - perturblab/events/training/seen.py
+      - perturblab/events/training/trainer.py
       - perturblab/settings/events.py
       - work/inputs/events/systems/${item.system}.json
       - work/events/data/${item.dataset}/train.jsonl
@@ -273,7 +297,7 @@ stages:
       python -m stages.evaluate ${item.system} ${item.seed} work/events/data/${item.dataset}
       work/events/models/${key}
       work/events/predictions/${key}.jsonl
-      work/results/events/evaluate/${key}.json
+      work/results/events/evaluate/${key}.json --errors work/events/errors/${key}.jsonl
     deps:
       - stages/evaluate.py
       - perturblab/core/files.py
@@ -286,11 +310,14 @@ stages:
       - perturblab/events/data/records.py
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
-      - perturblab/events/encoders/attention.py
-      - perturblab/events/encoders/dropout.py
-      - perturblab/events/encoders/network.py
+      - perturblab/events/encoders/base.py
       - perturblab/events/encoders/tokenizer.py
-      - perturblab/events/models
+      - perturblab/events/models/extractor.py
+      - perturblab/events/models/head.py
+      - perturblab/events/models/model.py
+      - perturblab/events/models/storage.py
+      - perturblab/events/models/tuning.py
+      - perturblab/events/models/windows.py
       - perturblab/events/results/evaluation.py
       - perturblab/events/scoring
       - perturblab/events/training/seen.py
@@ -304,6 +331,7 @@ stages:
       - events.resamples
     outs:
       - work/events/predictions/${key}.jsonl
+      - work/events/errors/${key}.jsonl
       - work/results/events/evaluate/${key}.json
 
   transfer:
@@ -327,10 +355,26 @@ stages:
         - perturblab/events/data/records.py
         - perturblab/events/data/schema.py
         - perturblab/events/data/sources.py
-        - perturblab/events/encoders
-        - perturblab/events/models
-        - perturblab/events/scoring
-        - perturblab/events/training
+        - perturblab/events/encoders/automodel.py
+        - perturblab/events/encoders/base.py
+        - perturblab/events/encoders/checkpoints.py
+        - perturblab/events/encoders/tokenizer.py
+        - perturblab/events/models/extractor.py
+        - perturblab/events/models/head.py
+        - perturblab/events/models/model.py
+        - perturblab/events/models/storage.py
+        - perturblab/events/models/windows.py
+        - perturblab/events/scoring/__init__.py
+        - perturblab/events/scoring/leaderboards.py
+        - perturblab/events/scoring/matching.py
+        - perturblab/events/scoring/scores.py
+        - perturblab/events/scoring/statistics.py
+        - perturblab/events/training/assembly.py
+        - perturblab/events/training/learner.py
+        - perturblab/events/training/progress.py
+        - perturblab/events/training/schedule.py
+        - perturblab/events/training/seen.py
+        - perturblab/events/training/trainer.py
         - perturblab/settings/events.py
         - work/inputs/events/systems/${item.system}.json
         - work/inputs/events/transfers/${key}.json
@@ -357,7 +401,7 @@ stages:
         python -m stages.evaluate ${key} ${item.seed} work/events/data/${item.dataset}
         work/events/models/${key}
         work/events/predictions/${key}.jsonl
-        work/results/events/evaluate_transfer/${key}.json
+        work/results/events/evaluate_transfer/${key}.json --errors work/events/errors/${key}.jsonl
       deps:
         - stages/evaluate.py
         - perturblab/core/files.py
@@ -370,11 +414,14 @@ stages:
         - perturblab/events/data/records.py
         - perturblab/events/data/schema.py
         - perturblab/events/data/sources.py
-        - perturblab/events/encoders/attention.py
-        - perturblab/events/encoders/dropout.py
-        - perturblab/events/encoders/network.py
+        - perturblab/events/encoders/base.py
         - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/models
+        - perturblab/events/models/extractor.py
+        - perturblab/events/models/head.py
+        - perturblab/events/models/model.py
+        - perturblab/events/models/storage.py
+        - perturblab/events/models/tuning.py
+        - perturblab/events/models/windows.py
         - perturblab/events/results/evaluation.py
         - perturblab/events/scoring
         - perturblab/events/training/seen.py
@@ -388,7 +435,40 @@ stages:
         - events.resamples
       outs:
         - work/events/predictions/${key}.jsonl
+        - work/events/errors/${key}.jsonl
         - work/results/events/evaluate_transfer/${key}.json
+
+  significance:
+    desc: Test each system against the others, on the same texts and over its seeds
+    cmd: >-
+      python -m stages.significance work/events/data work/events/predictions work/results/events
+      work/results/events/significance.json
+    deps:
+      - stages/significance.py
+      - perturblab/core/files.py
+      - perturblab/core/json_records.py
+      - perturblab/core/results.py
+      - perturblab/core/text.py
+      - perturblab/core/text_records.py
+      - perturblab/events/data/formats.py
+      - perturblab/events/data/records.py
+      - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/results/significance.py
+      - perturblab/events/scoring/__init__.py
+      - perturblab/events/scoring/leaderboards.py
+      - perturblab/events/scoring/matching.py
+      - perturblab/events/scoring/scores.py
+      - perturblab/events/scoring/statistics.py
+      - perturblab/settings/events.py
+      - perturblab/settings/labels.py
+      - work/inputs/text/checked.json
+      - work/events/data
+      - work/events/predictions
+      - work/results/events/evaluate
+    params: [labels.datasets, events.systems, events.seeds, events.transfers]
+    outs:
+      - work/results/events/significance.json
 
   extract:
     foreach: ${events.extractions}
@@ -408,11 +488,13 @@ stages:
         - perturblab/events/data/records.py
         - perturblab/events/data/schema.py
         - perturblab/events/data/sources.py
-        - perturblab/events/encoders/attention.py
-        - perturblab/events/encoders/dropout.py
-        - perturblab/events/encoders/network.py
+        - perturblab/events/encoders/base.py
         - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/models
+        - perturblab/events/models/extractor.py
+        - perturblab/events/models/head.py
+        - perturblab/events/models/model.py
+        - perturblab/events/models/storage.py
+        - perturblab/events/models/windows.py
         - perturblab/events/results/table.py
         - perturblab/settings/events.py
         - work/inputs/events/extractions/${key}.json
@@ -431,16 +513,20 @@ stages:
     deps:
       - stages/exercises.py
       - perturblab/core/dates.py
+      - perturblab/core/duplicates.py
       - perturblab/core/files.py
       - perturblab/core/json_records.py
       - perturblab/core/text.py
       - perturblab/core/text_records.py
       - perturblab/events/countries.py
+      - perturblab/events/data/corrections.py
+      - perturblab/events/data/datasets.py
       - perturblab/events/data/formats.py
+      - perturblab/events/data/label_studio
       - perturblab/events/data/records.py
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
-      - perturblab/events/data/spans.py
+      - perturblab/events/data/splitting.py
       - perturblab/events/exercises
       - perturblab/events/labelling/rules
       - perturblab/settings/exercises.py
@@ -460,9 +546,13 @@ stages:
       cmd: python -m stages.clean ${key} work/vision/images work/vision/clean/${key}
       deps:
         - stages/clean.py
+        - stages/support/open_model.py
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
+        - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/data/classes.py
         - perturblab/vision/data/clean_set.py
@@ -470,16 +560,17 @@ stages:
         - perturblab/vision/data/demo_photos.py
         - perturblab/vision/data/label_files.py
         - perturblab/vision/data/listing.py
+        - perturblab/vision/data/pair_set.py
         - perturblab/vision/data/pixels.py
         - perturblab/vision/data/storage.py
-        - perturblab/vision/models/allocator.py
         - perturblab/vision/models/classifier.py
         - perturblab/vision/models/folding.py
         - perturblab/vision/models/frozen_layers.py
         - perturblab/vision/models/load.py
+        - perturblab/vision/models/own.py
         - perturblab/vision/models/preprocessing.py
         - perturblab/vision/models/published.py
-        - perturblab/vision/models/weights.py
+        - perturblab/vision/models/runtime.py
         - work/inputs/vision/images.json
         - work/inputs/vision/models/${key}.json
         - work/vision/images
@@ -498,23 +589,31 @@ stages:
       work/vision/pairs/${item.model}/${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
     deps:
       - stages/attack.py
+      - stages/support/open_model.py
       - perturblab/core/files.py
       - perturblab/core/results.py
       - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/settings/attacks.py
+      - perturblab/settings/models.py
       - perturblab/settings/vision.py
       - perturblab/vision/attacks/attacker.py
-      - perturblab/vision/attacks/batched.py
-      - perturblab/vision/attacks/carlini.py
+      - perturblab/vision/attacks/base.py
       - perturblab/vision/attacks/eight_bit.py
-      - perturblab/vision/attacks/estimator.py
       - perturblab/vision/attacks/pairs.py
-      - perturblab/vision/attacks/sparse_l1.py
-      - perturblab/vision/attacks/table.py
+      - perturblab/vision/attacks/pgd.py
+      - perturblab/vision/attacks/threat.py
+      - perturblab/vision/attacks/toolbox.py
       - perturblab/vision/attacks/tuning.py
-      - perturblab/vision/data/clean_set.py
-      - perturblab/vision/data/pair_set.py
-      - perturblab/vision/data/storage.py
-      - perturblab/vision/models
+      - perturblab/vision/data
+      - perturblab/vision/models/classifier.py
+      - perturblab/vision/models/folding.py
+      - perturblab/vision/models/frozen_layers.py
+      - perturblab/vision/models/load.py
+      - perturblab/vision/models/own.py
+      - perturblab/vision/models/preprocessing.py
+      - perturblab/vision/models/published.py
+      - perturblab/vision/models/runtime.py
       - work/inputs/vision/models/${item.model}.json
       - work/inputs/vision/attacks/${item.attack}.json
       - work/vision/clean/${item.model}
@@ -523,6 +622,47 @@ stages:
       - work/vision/pairs/${item.model}/${item.attack}:
           persist: true
       - work/results/vision/attack/${item.model}-${item.attack}.json
+
+  robustness:
+    foreach: ${vision.models}
+    do:
+      desc: Measure robust accuracy against the strength, on one fixed sample and by the worst attack
+      meta: {heavy: true}
+      cmd: python -m stages.robustness ${key} work/vision/clean/${key} work/results/vision/robustness/${key}.json
+      deps:
+        - stages/robustness.py
+        - stages/support/open_model.py
+        - perturblab/core/files.py
+        - perturblab/core/results.py
+        - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
+        - perturblab/settings/models.py
+        - perturblab/settings/vision.py
+        - perturblab/vision/attacks/attacker.py
+        - perturblab/vision/attacks/base.py
+        - perturblab/vision/attacks/eight_bit.py
+        - perturblab/vision/attacks/pairs.py
+        - perturblab/vision/attacks/pgd.py
+        - perturblab/vision/attacks/robustness.py
+        - perturblab/vision/attacks/threat.py
+        - perturblab/vision/attacks/toolbox.py
+        - perturblab/vision/attacks/tuning.py
+        - perturblab/vision/data
+        - perturblab/vision/models/classifier.py
+        - perturblab/vision/models/folding.py
+        - perturblab/vision/models/frozen_layers.py
+        - perturblab/vision/models/load.py
+        - perturblab/vision/models/own.py
+        - perturblab/vision/models/preprocessing.py
+        - perturblab/vision/models/published.py
+        - perturblab/vision/models/runtime.py
+        - work/inputs/vision/models/${key}.json
+        - work/inputs/vision/robustness.json
+        - work/vision/clean/${key}
+      params: [seed, device, vision.robustness, "vision.models.${key}"]
+      outs:
+        - work/results/vision/robustness/${key}.json
 
   calibrate:
     foreach: ${vision.models}
@@ -536,7 +676,10 @@ stages:
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
         - perturblab/settings/detect.py
+        - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
         - perturblab/vision/data/clean_set.py
@@ -586,7 +729,10 @@ stages:
       - perturblab/core/files.py
       - perturblab/core/results.py
       - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/settings/attacks.py
       - perturblab/settings/detect.py
+      - perturblab/settings/models.py
       - perturblab/settings/vision.py
       - perturblab/vision/cams
       - perturblab/vision/data/clean_set.py
@@ -634,7 +780,10 @@ stages:
         - stages/compare.py
         - perturblab/core/files.py
         - perturblab/core/results.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
         - perturblab/settings/detect.py
+        - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/data/clean_set.py
         - perturblab/vision/data/storage.py
@@ -661,7 +810,10 @@ stages:
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
         - perturblab/settings/detect.py
+        - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
         - perturblab/vision/data/clean_set.py
@@ -712,7 +864,10 @@ stages:
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/settings/attacks.py
         - perturblab/settings/detect.py
+        - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
         - perturblab/vision/data/clean_set.py
@@ -794,6 +949,8 @@ stages:
       - perturblab/report/tables/plots.py
       - perturblab/report/tables/published.py
       - perturblab/report/tables/table.py
+      - perturblab/settings/attacks.py
+      - perturblab/settings/models.py
       - perturblab/settings/vision.py
       - perturblab/workspace/git.py
       - work/settings.json

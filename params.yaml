@@ -60,6 +60,7 @@ events:
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: span, threshold: 0.25}
   seeds: [0]  # one training run for each
   checkpoints: data/none  # the folder that holds your own checkpoints, if any
+  plugins: []  # heads and encoders, as module:Class, that models trained elsewhere may run
   training:
     epochs: 2
     max_steps: null  # stop earlier than `epochs` on a large data set
@@ -104,6 +105,11 @@ vision:
   tuning:
     success_rate: 0.9  # each attack gets the weakest strength that reaches this
     images: 20  # the most images that it is measured on
+  robustness:  # accuracy under the worst of these attacks, at each strength; no strengths: not measured
+    strengths: [0.1/255, 0.3/255]
+    norm: linf
+    attacks: [fgsm_linf, cw_linf]
+    images: 8
 
 detect:
   detectors:  # see docs/detectors.md

@@ -59,7 +59,12 @@ vision:
     cw_l2: {method: cw_l2}
   tuning:
     success_rate: 0.9  # each attack gets the weakest strength that reaches this
-    images: 20
+    images: 20  # the most images that it is measured on
+  robustness:  # accuracy under the worst of these attacks, at each strength; no strengths: not measured
+    strengths: [0.1/255, 0.3/255]
+    norm: linf
+    attacks: [fgsm_linf, cw_linf]
+    images: 8
 
 detect:
   draws: 1

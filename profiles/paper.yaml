@@ -97,10 +97,11 @@ vision:
     bim_linf: {method: bim_linf}
     pgd_l1: {method: pgd_l1}
     pgd_l2: {method: pgd_l2}
-    cw_linf: {method: cw_linf}
-    cw_l2: {method: cw_l2}
+    cw_linf: {method: cw_linf_original}
+    cw_l2: {method: cw_l2_original}
     pgd_8: {method: pgd_linf, strength: 8/255}  # far stronger than the paper's attacks
   tuning: {success_rate: 0.9, images: 300}
+  robustness: {strengths: [0.1/255, 0.25/255, 0.5/255, 1/255], norm: linf, attacks: [autoattack], images: 500}
 
 detect:
   draws: 10

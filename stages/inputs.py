@@ -4,25 +4,44 @@ from pathlib import Path
 from typing import Literal
 
 from perturblab.core.console import run_script
-from perturblab.settings.load import check_inputs, load_settings
-from stages.support.stamps import write_stamp
+from perturblab.core.files import atomic_path
+from perturblab.settings.events import EventSettings
+from perturblab.settings.load import Settings, check_inputs, load_settings
+from stages.support.stamps import any_models_code, write_stamp
 
 
-def main(track: Literal["events", "vision"], stamps: Path) -> None:
+def main(track: Literal["events", "vision"], out: Path) -> None:
     settings = load_settings()
-    section = getattr(settings, track)
-    check_inputs(**{track: section})
-    if track == "events":
-        groups = {group: getattr(section, group) for group in ("systems", "transfers", "extractions")}
-    else:
-        write_stamp(stamps / "images.json", section.images)
-        groups = {"models": section.models, "attacks": section.attacks, "detectors": settings.detect.detectors}
-    stamps.mkdir(parents=True, exist_ok=True)
-    for group, entries in groups.items():
+    check_inputs(**{track: getattr(settings, track)})
+    with atomic_path(out) as stamps:
+        stamps.mkdir()
+        if track == "events":
+            stamp_events(settings.events, stamps)
+        else:
+            stamp_vision(settings, stamps)
+
+
+def stamp_events(events: EventSettings, stamps: Path) -> None:
+    for name, system in events.systems.items():
+        system.check_plugins()
+        code = [lookup.builtins.get(part, part) for lookup, part, _ in system.parts()]
+        write_stamp(stamps / "systems" / f"{name}.json", system, code=code)
+    for group, entries in ("transfers", events.transfers), ("extractions", events.extractions):
         for name, entry in entries.items():
-            if hasattr(entry, "check_plugins"):
-                entry.check_plugins()
-            write_stamp(stamps / group / f"{name}.json", entry)
+            write_stamp(stamps / group / f"{name}.json", entry, code=any_models_code(events))
+
+
+def stamp_vision(settings: Settings, stamps: Path) -> None:
+    vision = settings.vision
+    write_stamp(stamps / "images.json", vision.images)
+    for name, model in vision.models.items():
+        write_stamp(stamps / "models" / f"{name}.json", model)
+    attacks = {f"attacks/{name}": [attack] for name, attack in vision.attacks.items()}
+    attacks["robustness"] = list(vision.robustness.named.values())
+    for name, group in attacks.items():
+        for attack in group:
+            attack.check_plugins()
+        write_stamp(stamps / f"{name}.json", *group, code=[attack.code for attack in group])
 
 
 if __name__ == "__main__":

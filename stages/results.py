@@ -8,6 +8,11 @@ from perturblab.settings.base import PARAMS
 from perturblab.settings.load import Settings
 
 MODELS = Path("work/events/models")
+GATHERED = [
+    Path("work", folder)
+    for folder in ("events/data", "events/predictions", "vision", "results/events/evaluate", "results/vision")
+]
+"""Folders that a stage depends on whole. DVC wants them to exist even where the params put nothing into them."""
 
 
 def trained_models(settings: Settings) -> dict[str, str]:
@@ -31,7 +36,7 @@ def require_trained(settings: Settings) -> None:
 
 def result_files(settings: Settings, track: str) -> list[str]:
     if track == "events":
-        names = ["corpus", *(f"split/{dataset}" for dataset in settings.labels.datasets)]
+        names = ["corpus", "significance", *(f"split/{dataset}" for dataset in settings.labels.datasets)]
         for model in trained_models(settings):
             stages = ("transfer", "evaluate_transfer") if model in settings.events.transfers else ("train", "evaluate")
             names += [f"{stage}/{model}" for stage in stages]
@@ -39,5 +44,5 @@ def result_files(settings: Settings, track: str) -> list[str]:
         models = settings.vision.models
         pair_sets = [f"{model}-{attack}" for model, attack in product(models, settings.vision.attacks)]
         names = [*map("/".join, product(("attack", "detect"), pair_sets))]
-        names += map("/".join, product(("compare", "study", "adaptive"), models))
+        names += map("/".join, product(("robustness", "compare", "study", "adaptive"), models))
     return [f"{name}.json" for name in names]

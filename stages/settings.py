@@ -6,11 +6,11 @@ from perturblab.core.console import run_script
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_json
 from perturblab.core.yaml_files import read_yaml
-from perturblab.settings.base import PARAMS, Section
+from perturblab.settings.base import PARAMS
 from perturblab.settings.load import check_inputs, load_settings
-from stages.results import require_trained
+from stages.results import GATHERED, require_trained
 from stages.support.declarations import ABSENT, required_keys, value_at
-from stages.support.stamps import write_stamp
+from stages.support.stamps import any_models_code, write_stamp
 
 
 def main(out: Path, stamps: Path) -> None:
@@ -21,9 +21,12 @@ def main(out: Path, stamps: Path) -> None:
     labels = settings.labels
     labels.require_corrections_used()
     check_inputs(news=settings.news, labels=labels, exercises=settings.exercises)
+    for folder in GATHERED:
+        folder.mkdir(parents=True, exist_ok=True)
     write_json(out, settings.model_dump(mode="json"))
-    write_stamp(stamps / "checked.json", Section())  # never changes: it only puts this stage first
-    write_stamp(stamps / "labels.json", labels.model_copy(update={"datasets": {}}))
+    write_stamp(stamps / "checked.json")  # never changes: it only puts this stage first
+    code = any_models_code(settings.events) if labels.prelabel_model else []
+    write_stamp(stamps / "labels.json", labels.model_copy(update={"datasets": {}}), code=code)
     for name, dataset in labels.datasets.items():
         write_stamp(stamps / "datasets" / f"{name}.json", dataset)
 

@@ -4,6 +4,7 @@ import ast
 import hashlib
 import json
 from collections.abc import Iterator
+from functools import lru_cache
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -51,7 +52,7 @@ def module_files(name: str, folder: Path) -> list[Path]:
 def _imported_files(path: Path) -> Iterator[Path]:
     root = next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
     package = path.relative_to(root).parts[0]
-    for name, level in _imports(path):
+    for name, level in _imports(path.read_bytes()):
         top = name.partition(".")[0]
         if level:
             yield from module_files(name, path.parents[level - 1])
@@ -61,14 +62,17 @@ def _imported_files(path: Path) -> Iterator[Path]:
             yield from module_files(name, root) or module_files(name, Path.cwd())
 
 
-def _imports(path: Path) -> Iterator[tuple[str, int]]:
+@lru_cache(maxsize=1024)
+def _imports(source: bytes) -> list[tuple[str, int]]:
     """Each name that may be a module, and its number of leading dots."""
     try:
-        tree = ast.parse(path.read_bytes())
+        tree = ast.parse(source)
     except (SyntaxError, ValueError):  # importing the file will say so, with its line
-        return
+        return []
+    found = []
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            yield from ((alias.name, 0) for alias in node.names)
+            found += [(alias.name, 0) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
-            yield from ((".".join(filter(None, [node.module, alias.name])), node.level) for alias in node.names)
+            found += [(".".join(filter(None, [node.module, alias.name])), node.level) for alias in node.names]
+    return found

@@ -21,6 +21,7 @@ from perturblab.core.fingerprints import code_files, file_digest, fingerprint, m
 from perturblab.core.hub import cached_digest, published_digest
 from perturblab.core.plugins import is_plugin, plugin_files
 from perturblab.settings.base import DERIVED, leaves
+from perturblab.settings.events import ENCODERS, HEADS, EventSettings
 
 STAMPS = Path("work/inputs")
 STATE = Path(".dvc/tmp/perturblab")
@@ -34,28 +35,35 @@ NO_EFFECT = ("console.py", "errors.py", "fingerprints.py", "hub.py", "plugins.py
 _published_digest = cache(published_digest)  # several systems share one checkpoint
 
 
-def write_stamp(path: Path, settings: BaseModel, classes: Iterable[str] = ()) -> None:
-    """`classes` adds the code of a `module:Class` that the settings call by a built-in name."""
-    whole, linked, plugins = [], [], [*classes]
-    for key, value in leaves(settings):
+def write_stamp(path: Path, *entries: BaseModel, code: Iterable[str] = ()) -> None:
+    """`code` adds classes that the entries run but do not name as `module:Class`."""
+    whole = [str(folder) for entry in entries for folder in getattr(entry, "own_folders", ())]
+    linked, classes = [], [*code]
+    for key, value in leaves(list(entries)):
         if isinstance(value, Path) and not any(map(value.is_relative_to, DERIVED)):
             (whole if key[-1] in UNDECLARED else linked).append(str(value))
         elif isinstance(value, str) and is_plugin(value):
-            plugins.append(value)
-        elif isinstance(value, str) and "options" in key and os.path.isfile(value):  # noqa: PTH113  (any text is safe)
+            classes.append(value)
+        elif isinstance(value, str) and "options" in str(key) and os.path.isfile(value):  # noqa: PTH113  (never raises)
             whole.append(value)
-    for place in whole:
-        _check_out(Path(place))
-    code = {name: files for name in plugins if (files := _code_of(name, whole))}
-    hub = [(repo, tuple(patterns)) for repo, patterns in getattr(settings, "hub_files", ())]
+    for place in map(Path, whole):
+        _require_apart(place)
+        _check_out(place)
+    sources = {name: files for name in classes if (files := _code_of(name, whole))}
+    hub = [(repo, tuple(patterns)) for entry in entries for repo, patterns in getattr(entry, "hub_files", ())]
     stamp = {
         "whole": {place: _digest(Path(place)) for place in whole},
         "linked": {place: _linked_digest(Path(place)) for place in linked if not Path(place).is_file()},
-        "code": {name: _code_digest(files) for name, files in code.items()},
+        "code": {name: _code_digest(files) for name, files in sources.items()},
         "hub": [[repo, patterns, _published_digest(repo, patterns)] for repo, patterns in hub],
-        "own_code": sorted({str(own) for files in code.values() for file in files if (own := _in_workspace(file))}),
+        "own_code": sorted({str(own) for files in sources.values() for file in files if (own := _in_workspace(file))}),
     }
     write_json(path, stamp)
+
+
+def any_models_code(events: EventSettings) -> list[str]:
+    """What a stored model may run. Which part it does run stands in its folder, which a later stage may write."""
+    return [*ENCODERS.builtins.values(), *HEADS.builtins.values(), *events.plugins]
 
 
 def outdated(stamps: Iterable[Path]) -> Iterator[str]:
@@ -79,6 +87,11 @@ def stamped_files(stamp: Path) -> list[Path]:
 def dvc_file_of(place: Path) -> Path | None:
     """Where the place, or a folder above it, is under `dvc add`."""
     return next((file for above in (place, *place.parents) if (file := Path(f"{above}.dvc")).is_file()), None)
+
+
+def _require_apart(place: Path) -> None:
+    if Path.cwd().is_relative_to(place.resolve()):
+        raise InputError("holds the whole workspace; keep a model's files in a folder of their own", place.resolve())
 
 
 def _check_out(place: Path) -> None:

@@ -1,13 +1,11 @@
 """The code that each stage runs. `python -m tests.pipeline.code_deps` writes it into the `deps` of dvc.yaml."""
 
 import ast
-import importlib
 import re
 from functools import cache
 from pathlib import Path
 
 from perturblab.core.fingerprints import module_files
-from perturblab.core.plugins import Registry
 from stages.support.stamps import NO_EFFECT
 
 ROOT = Path(__file__).parents[2]
@@ -18,8 +16,6 @@ IDLE = {
     *map(Path, ("perturblab/__init__.py", "perturblab/settings/load.py", "perturblab/settings/base.py")),
     Path("stages/__init__.py"),
 }
-STAMPED = {"detector"}
-"""Kinds whose built-in classes enter their own stamps, so that editing one reruns no other."""
 
 
 def statements(node):
@@ -32,15 +28,11 @@ def statements(node):
 
 @cache
 def imports(path):
-    """The modules that a file imports at any depth of its code, and the built-in classes of the lookups among them."""
+    """The modules that a file imports at any depth of its code. Classes that are looked up by name enter the stamps."""
     names = set()
     for node in statements(ast.parse((ROOT / path).read_text())):
         if isinstance(node, ast.ImportFrom):
             names |= {f"{node.module}.{alias.name}" for alias in node.names}
-            if node.module.startswith("perturblab.settings"):
-                values = (getattr(importlib.import_module(node.module), alias.name) for alias in node.names)
-                lookups = [value for value in values if isinstance(value, Registry) and value.kind not in STAMPED]
-                names |= {name.partition(":")[0] for lookup in lookups for name in lookup.builtins.values()}
         elif isinstance(node, ast.Import):
             names |= {alias.name for alias in node.names}
     return names

@@ -1,0 +1,31 @@
+from .core.errors import InputError as InputError
+from .events.data.formats import read_records as read_records
+from .events.data.records import Argument as Argument
+from .events.data.records import Event as Event
+from .events.data.records import Record as Record
+from .events.encoders.base import Checkpoint as Checkpoint
+from .events.encoders.base import Encoder as Encoder
+from .events.exercises import ExerciseTable as ExerciseTable
+from .events.exercises import exercises as exercises
+from .events.models.extractor import Extractor as Extractor
+from .events.models.head import Head as Head
+from .events.models.head import Task as Task
+from .events.models.windows import Mention as Mention
+from .events.models.windows import TokenEvent as TokenEvent
+from .events.models.windows import TokenSpan as TokenSpan
+from .events.models.windows import Window as Window
+from .events.scoring import score as score
+from .events.training.systems import train as train
+from .vision.attacks.base import Attack as Attack
+from .vision.attacks.base import GradientAttack as GradientAttack
+from .vision.attacks.importing import import_pairs as import_pairs
+from .vision.attacks.pairs import attack as attack
+from .vision.attacks.robustness import robust_accuracy as robust_accuracy
+from .vision.data.cleaning import clean_set as clean_set
+from .vision.data.pair_set import PairSet as PairSet
+from .vision.detectors.base import Detector as Detector
+from .vision.guard import Guard as Guard
+from .vision.models.classifier import Classifier as Classifier
+from .vision.models.load import load_classifier as load_classifier
+
+__version__: str
