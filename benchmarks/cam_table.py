@@ -13,13 +13,17 @@ from benchmarks import plain_cam_table as plain
 from benchmarks.measure import record, timed
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device, seed_everything
-from perturblab.settings.detect import DetectSettings
+from perturblab.settings.detect import SampleSizes
 from perturblab.settings.vision import AttackSettings, ImageSettings
 from perturblab.vision.attacks.pairs import make_pair_set
+from perturblab.vision.cams.layers import middle_layer
 from perturblab.vision.data.cleaning import make_clean_set
 from perturblab.vision.data.listing import list_images
-from perturblab.vision.evaluation.bench import Bench
-from perturblab.vision.evaluation.trial import Trial
+from perturblab.vision.data.pair_set import PairSet
+from perturblab.vision.detectors.cache import ImageCache
+from perturblab.vision.detectors.cam import CamDetector
+from perturblab.vision.evaluation.cam_tables import cam_row
+from perturblab.vision.evaluation.samples import BenchmarkImages
 from perturblab.vision.models.load import load_classifier
 
 STRENGTHS = {
@@ -45,27 +49,32 @@ def main(
     true pairs, and also gives each cell with tuning kept apart."""
     seed_everything(0)
     classifier = load_classifier(model, choose_device())
-    detectors = {
-        f"{cam}_{edit}": {"method": "cam", "cam": cam, "edit": edit}
-        for cam, edit in product(("score_cam", "grad_cam"), ("wn", "ei"))
-    }
-    sizes = {"draws": draws, "tuning_images": max(1, pairs // 5), "clean_images": 0}
-    settings = DetectSettings.model_validate({"detectors": detectors, **sizes})
+    layer, cache = middle_layer(classifier), ImageCache()
+    sizes = SampleSizes(tuning_images=max(1, pairs // 5), clean_images=0)
+
+    def table_cells(folder: Path) -> None:
+        pair_set = PairSet(folder)
+        made = BenchmarkImages(classifier, pair_set.clean, {"": pair_set}, sizes, pairs)
+        for cam, edit in product(("score_cam", "grad_cam"), ("wn", "ei")):
+            detector = CamDetector(classifier, cam, edit, layer, draws=draws)  # type: ignore[arg-type]
+            detector.image_cache = cache
+            detector.fit(made.fitting.pixels(), torch.tensor(made.fitting.labels, device=classifier.device))
+            cam_row(detector, made.attacks[""], {})
+
     source = ImageSettings(folder=images, limit=2 * pairs + 20)
     ours: dict[str, float] = defaultdict(float)
     theirs: dict[str, float] = defaultdict(float)
     with tempfile.TemporaryDirectory() as scratch:
         clean = make_clean_set(list_images(source, seed=1), source, classifier, Path(scratch, "clean"))
-        bench = Bench(classifier, clean, settings, pairs)
         rows = np.flatnonzero(clean.correct & ~clean.tuning)[:pairs]
         originals, labels = classifier.pixels(clean.images[rows]), torch.tensor(clean.labels[rows])
         for method in attacks.split(","):
             folder, attack = Path(scratch, method), AttackSettings(method=method, strength=STRENGTHS[method])
             ours["attacks"] += timed(partial(make_pair_set, classifier, clean, attack, pairs, folder))[0]
-            ours["detectors"] += timed(partial(list, Trial(bench, folder, {}).cam_table()))[0]
+            ours["detectors"] += timed(partial(table_cells, folder))[0]
             spent, made = timed(partial(plain.attack, classifier, method, STRENGTHS[method], originals, labels))
             theirs["attacks"] += spent
-            theirs["detectors"] += timed(partial(plain.table_cells, classifier, bench.layer, originals, made, draws))[0]
+            theirs["detectors"] += timed(partial(plain.table_cells, classifier, layer, originals, made, draws))[0]
     for seconds in (ours, theirs):
         seconds["whole"] = sum(seconds.values())
     figures = {

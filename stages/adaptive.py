@@ -1,21 +1,24 @@
-"""Attack each detector with full knowledge of it, on the models chosen for that."""
+"""Attack one detector with full knowledge of it, on the models chosen for that."""
 
+import json
 from pathlib import Path
 
 from perturblab.core.console import run_script
 from perturblab.core.results import Row, write_rows
-from perturblab.settings.detect import selects
-from perturblab.settings.load import load_settings
+from perturblab.settings.detect import AdaptiveSettings
 
 
-def main(model: str, clean: Path, clean_scores: Path, results: Path) -> None:
-    settings = load_settings()
+def main(
+    model: str, detector: str, plans: Path, clean: Path, pairs: Path, cache: Path, out: Path, results: Path
+) -> None:
     rows: list[Row] = []
-    if selects(settings.detect.adaptive.models, settings.vision, model):  # the other models need not wait for torch
+    if plan := json.loads((plans / "adaptive.json").read_bytes()):  # the other models need not wait for torch
         from perturblab.vision.evaluation.adaptive import adaptive_rows
-        from stages.open_bench import open_bench
+        from stages.support.open_benchmark import open_evaluation, open_images
 
-        rows += adaptive_rows(open_bench(settings, model, clean, clean_scores), {"model": model})
+        evaluation = open_evaluation(open_images(model, plans, clean, pairs), detector, plans, cache)
+        rows += adaptive_rows(evaluation, AdaptiveSettings(**plan), {"model": model, "detector": detector})
+    out.mkdir(parents=True, exist_ok=True)
     write_rows(results, rows)
 
 

@@ -1,29 +1,28 @@
-"""What spans a model's attacks: FMD's classifiers and the gallery."""
+"""What spans a model's detectors and attacks: the ranking, and FMD's classifiers."""
 
+import csv
 from pathlib import Path
 
-import numpy as np
-from PIL import Image
-
 from perturblab.core.console import run_script
-from perturblab.core.files import atomic_path
-from perturblab.core.results import write_rows
+from perturblab.core.results import read_rows, write_rows
 from perturblab.settings.detect import attack_names
 from perturblab.settings.load import load_settings
-from perturblab.vision.data.clean_set import CleanSet
-from perturblab.vision.evaluation.arrays import findings_path, read_arrays
 from perturblab.vision.evaluation.fmd_table import fmd_rows
+from perturblab.vision.evaluation.ranking import ranking_rows
 
 
-def main(model: str, clean: Path, scores: Path, gallery: Path, results: Path) -> None:
+def main(model: str, scores: Path, detected: Path, results: Path) -> None:
     settings = load_settings()
-    vision, detect = settings.vision, settings.detect
-    findings = {attack: read_arrays(findings_path(scores, attack)) for attack in vision.attacks}
-    chosen = {attack: findings[attack] for attack in attack_names(detect.fmd_attacks, vision, "fgsm_linf", "bim_linf")}
-    write_rows(results, fmd_rows(chosen, detect.detectors, CleanSet(clean), {"model": model}, settings.seed))
-    strips = [found["gallery"] for found in findings.values()] or [np.full((1, 1), 255, np.uint8)]
-    with atomic_path(gallery) as draft:
-        Image.fromarray(np.vstack(strips)).save(draft)
+    detect = settings.detect
+    found = {name: read_rows(detected / f"{name}.json") for name in detect.detectors}
+    rows = list(ranking_rows(row for own in found.values() for row in own))
+    attacks = attack_names(detect.fmd_attacks, settings.vision, "fgsm_linf", "bim_linf")
+    for name, detector in detect.detectors.items():
+        if detector.method in ("fmd", "squeezing") and found[name]:
+            with (scores / f"{name}.csv").open(encoding="utf-8", newline="") as file:
+                method, basis = detector.paper_name(name), found[name][0].basis
+                rows += fmd_rows(csv.DictReader(file), method, attacks, basis, {"model": model}, settings.seed)
+    write_rows(results, rows)
 
 
 if __name__ == "__main__":

@@ -1,36 +1,130 @@
 """Settings of the detectors and their evaluation."""
 
 from collections.abc import Iterable
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    ValidationError,
+    model_validator,
+)
 
-from perturblab.core.errors import InputError
+from perturblab.core.errors import InputError, explain
+from perturblab.core.plugins import Registry, is_plugin
+from perturblab.settings.attacks import Strength, parse_choice
 from perturblab.settings.base import Name, Section
-from perturblab.settings.vision import Strength, VisionSettings
+from perturblab.settings.vision import VisionSettings
 
 CamName = Literal["score_cam", "grad_cam", "uniform"]
 EditName = Literal["wn", "ei"]
 FilterName = Literal["median", "wiener", "wiener_colour"]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
+DETECTORS: Registry[Any] = Registry(
+    "detector",
+    "perturblab.vision.detectors.base:Detector",
+    {
+        "cam": "perturblab.vision.detectors.cam:CamDetector",
+        "fmd": "perturblab.vision.detectors.fmd:Fmd",
+        "squeezing": "perturblab.vision.detectors.squeezing:Squeezing",
+        "fusion": "perturblab.vision.detectors.fusion:Fusion",
+    },
+    given=1,
+)
 
-class CamDetectorSettings(Section):
-    method: Literal["cam"]
-    cam: CamName
-    edit: EditName
+NAMED_DETECTORS: dict[str, dict[str, JsonValue]] = {
+    "score_cam_wn": {"method": "cam", "cam": "score_cam", "edit": "wn"},
+    "score_cam_ei": {"method": "cam", "cam": "score_cam", "edit": "ei"},
+    "grad_cam_wn": {"method": "cam", "cam": "grad_cam", "edit": "wn"},
+    "grad_cam_ei": {"method": "cam", "cam": "grad_cam", "edit": "ei"},
+    "plain_noise": {"method": "cam", "cam": "uniform", "edit": "wn"},
+    "fmd_median": {"method": "fmd", "filter": "median"},
+    "fmd_wiener": {"method": "fmd", "filter": "wiener"},
+    "fmd_wiener_colour": {"method": "fmd", "filter": "wiener_colour"},
+    "squeezing": {"method": "squeezing"},
+    "fusion": {"method": "fusion"},
+}
+"""The built-in detectors by their usual names. Each name works as a method too."""
 
 
-class FmdSettings(Section):
-    method: Literal["fmd"]
-    filter: FilterName
+class _CamOptions(Section):
+    cam: CamName = "score_cam"
+    edit: EditName = "wn"
+    layer: str | None = None
+    exact: bool = False
+    strength: PositiveFloat | None = None
+    ospa: Share = 0.9
+    draws: PositiveInt = 10
+    seed: NonNegativeInt = 0
 
 
-class PlainDetectorSettings(Section):
-    method: Literal["squeezing", "fusion"]
+class _FmdOptions(Section):
+    filter: FilterName = "median"
+    wiener_k: PositiveFloat = 1.0
 
 
-DetectorSettings = Annotated[CamDetectorSettings | FmdSettings | PlainDetectorSettings, Field(discriminator="method")]
+_BUILT_IN_OPTIONS: dict[str, type[Section]] = {"cam": _CamOptions, "fmd": _FmdOptions}
+"""The classes' own parameters, so that params.yaml is checked without importing torch."""
+
+
+class DetectorSettings(Section):
+    """Options stand beside `method`, or under `options`."""
+
+    method: Annotated[str, AfterValidator(DETECTORS.check_name)]
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """A command line's form, such as `fmd_wiener,wiener_k=2`."""
+        try:
+            return cls.model_validate(parse_choice(text))
+        except ValidationError as error:
+            raise InputError(f"{text}: {explain(error).removeprefix('method: ')}") from None
+
+    @property
+    def code(self) -> str:
+        """The `module:Class` that runs."""
+        return DETECTORS.builtins.get(self.method, self.method)
+
+    @property
+    def hub_files(self) -> list[tuple[str, list]]:
+        """The published weights that the detector loads, as arguments of `hub.fetch`."""
+        return []
+
+    def paper_name(self, name: str) -> str:
+        """What the papers' tables call the detector: its CAM, filter or method, unless it has other options too."""
+        if set(self.options) - {"cam", "edit", "filter"}:
+            return name
+        defaults = {"cam": _CamOptions().cam, "fmd": _FmdOptions().filter}
+        return str(self.options.get("cam") or self.options.get("filter") or defaults.get(self.method, self.method))
+
+    def check_plugins(self) -> None:
+        if is_plugin(self.method):
+            DETECTORS.options(self.method, self.options)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_options(cls, fields: Any) -> Any:
+        if not (isinstance(fields, dict) and "method" in fields and isinstance(fields.get("options", {}), dict)):
+            return fields
+        named = NAMED_DETECTORS.get(str(fields["method"]), {"method": fields["method"]})
+        beside = {key: value for key, value in (named | fields).items() if key not in cls.model_fields}
+        return {"method": named["method"], "options": beside | fields.get("options", {})}
+
+    @model_validator(mode="after")
+    def _options_are_known(self) -> Self:
+        if self.method in DETECTORS.builtins:
+            known = _BUILT_IN_OPTIONS.get(self.method, Section)
+            try:
+                known.model_validate(self.options)
+            except ValidationError as error:
+                raise ValueError(explain(error, known.model_fields, "option")) from None
+        return self
 
 
 class StudySettings(Section):
@@ -56,6 +150,18 @@ class AdaptiveSettings(Section):
     strength: Annotated[Strength, Field(lt=1)] = 8 / 255
 
 
+class SampleSizes(Section):
+    """How many images a benchmark takes, beside its pairs."""
+
+    tuning_images: PositiveInt = 100
+    """The most correctly classified images that a detector is fitted on."""
+    clean_images: NonNegativeInt = 200
+    """The fewest correctly classified images that false alarms are measured on."""
+    control_pairs: NonNegativeInt = 100
+    edit_images: NonNegativeInt = 0
+    """The most images that each harmless edit is made on."""
+
+
 def selects(models: list[str] | None, vision: VisionSettings, model: str) -> bool:
     return model in (list(vision.models)[:1] if models is None else models)
 
@@ -68,7 +174,7 @@ def attack_names(chosen: list[str] | None, vision: VisionSettings, *published_me
     return published or list(vision.attacks)[:1]
 
 
-class DetectSettings(Section):
+class DetectSettings(SampleSizes):
     detectors: dict[Name, DetectorSettings] = Field(default_factory=dict)
     layers: dict[Name, str] = Field(default_factory=dict)
     """The CAM layer by model. A model that is not listed gets its middle layer."""
@@ -78,18 +184,29 @@ class DetectSettings(Section):
     wiener_k: PositiveFloat = 1.0
     fmd_attacks: list[Name] | None = None
     """None is FGSM and BIM, as in the paper; without those, the first attack."""
-    tuning_images: PositiveInt = 100
-    clean_images: NonNegativeInt = 200
-    control_pairs: NonNegativeInt = 100
     study: StudySettings = Field(default_factory=StudySettings)
     adaptive: AdaptiveSettings = Field(default_factory=AdaptiveSettings)
 
+    def completed(self, detector: DetectorSettings, model: str, seed: int) -> DetectorSettings:
+        """The detector with those of the shared settings that it reads. Its own options come first."""
+        shared: dict[str, JsonValue] = {}
+        if detector.method == "cam":
+            own = _CamOptions.model_validate(detector.options)
+            shared = {"cam": own.cam, "edit": own.edit, "ospa": self.ospa}
+            shared |= {"layer": self.layers.get(model)} if own.cam != "uniform" else {}
+            shared |= {"exact": self.exact_score_cam} if own.cam == "score_cam" else {}
+            shared |= {"draws": self.draws, "seed": seed} if own.edit == "wn" else {}
+        elif detector.method == "fmd":
+            name = _FmdOptions.model_validate(detector.options).filter
+            shared = {"filter": name} if name == "median" else {"filter": name, "wiener_k": self.wiener_k}
+        return DetectorSettings(method=detector.method, options=shared | detector.options)
+
     @model_validator(mode="after")
     def _detectors_differ(self) -> Self:
-        first: dict[Section, str] = {}
-        for name, detector in self.detectors.items():
-            if first.setdefault(detector, name) != name:
-                raise ValueError(f"{first[detector]} and {name} are the same detector")
+        names, detectors = list(self.detectors), [self.completed(one, "", 0) for one in self.detectors.values()]
+        for name, detector in zip(names, detectors, strict=True):
+            if (first := names[detectors.index(detector)]) != name:
+                raise ValueError(f"{first} and {name} are the same detector")
         return self
 
     def check_names(self, vision: VisionSettings) -> None:

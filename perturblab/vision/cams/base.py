@@ -5,12 +5,17 @@ from abc import ABC, abstractmethod
 import torch
 from torch import Tensor
 
-from perturblab.core.errors import InputError
+from perturblab.vision.cams.layers import as_feature_maps
 from perturblab.vision.models.classifier import Classifier
 
 
 class Cam(ABC):
-    """ReLU(Σₖ weightₖ · Aₖ) over the channels A of one layer, for the predicted class. Subclasses give weights."""
+    """ReLU(Σₖ weightₖ · Aₖ) over the channels A of one layer, for one class. Subclasses give the weights."""
+
+    label: int | None = None
+    """The class that is mapped. None is each image's predicted class."""
+    sampled = False
+    """Whether some weights are estimated rather than measured."""
 
     def __init__(self, model: Classifier, layer: str) -> None:
         self.model = model
@@ -18,7 +23,7 @@ class Cam(ABC):
 
     @property
     def name(self) -> str:
-        """Two maps of one model that share a name are equal."""
+        """Two maps of one model and class that share a name are equal."""
         return f"{type(self).__name__}({self.layer})"
 
     @property
@@ -37,11 +42,13 @@ class Cam(ABC):
         return unit_range((weights[..., None, None] * activations).sum(1, keepdim=True).relu())
 
     def tap(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits and the layer's activations."""
-        logits, activations = self.model.tap(images, self.layer)
-        if not isinstance(activations, Tensor) or activations.ndim != 4:
-            raise InputError(f"layer {self.layer!r} has no map of channels, height and width; choose another")
-        return logits, activations
+        """The logits and the layer's activations as (N, C, h, w)."""
+        logits, output = self.model.tap(images, self.layer)
+        return logits, as_feature_maps(self.model, self.layer, output, len(images))
+
+    def labels(self, logits: Tensor) -> Tensor:
+        predicted = logits.argmax(1)
+        return predicted if self.label is None else torch.full_like(predicted, self.label)
 
 
 class Uniform(Cam):

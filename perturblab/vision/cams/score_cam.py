@@ -35,9 +35,13 @@ class ScoreCam(Cam):
     def passes(self) -> int:
         return 1 + self._measured_count(self._black[1].shape[1])
 
+    @property
+    def sampled(self) -> bool:  # type: ignore[override]
+        return self.passes <= self._black[1].shape[1]
+
     def weigh(self, images: Tensor) -> tuple[Tensor, Tensor]:
         logits, activations = self.tap(images)
-        labels = logits.argmax(1)
+        labels = self.labels(logits)
         confidences = []
         for image, label, channels in zip(images, labels, activations, strict=True):
             count = self._measured_count(len(channels))
@@ -59,4 +63,4 @@ class ScoreCam(Cam):
     @cached_property
     def _black(self) -> tuple[Tensor, Tensor]:
         """The logits and activations of a black image."""
-        return self.tap(torch.zeros(1, 3, *self.model.preprocessing.size, device=self.model.device))
+        return self.tap(torch.zeros(1, *self.model.input_shape, device=self.model.device))

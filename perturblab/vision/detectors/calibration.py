@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from perturblab.vision.detectors.base import Detector
+from perturblab.vision.detectors.base import SignalDetector
 
 FOLDS = 10
 
@@ -28,11 +28,11 @@ def folds_of(photos: np.ndarray) -> np.ndarray:
     return np.unique(photos, return_inverse=True)[1] % FOLDS
 
 
-def calibrate(detector: Detector, signals: Tensor, photos: np.ndarray) -> tuple[Tensor, np.ndarray]:
-    """The detector's parameters, and each clean image's score under parameters that its photo had no part in."""
+def calibrate(detector: SignalDetector, signals: Tensor, photos: np.ndarray) -> tuple[Tensor, np.ndarray]:
+    """The detector's scale, and each clean image's score on a scale that its photo had no part in."""
     folds = folds_of(photos)
     scores = np.empty(len(signals))
     for fold in np.unique(folds):
         held = torch.from_numpy(folds == fold)
-        scores[folds == fold] = detector.score(signals[held], detector.fit(signals[~held])).numpy()
-    return detector.fit(signals), scores
+        scores[folds == fold] = detector.combine(signals[held], detector.fit_scale(signals[~held])).numpy()
+    return detector.fit_scale(signals), scores

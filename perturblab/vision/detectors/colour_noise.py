@@ -2,6 +2,7 @@
 
 A photo's fine detail is mostly in its brightness, while an attack puts as much into colour. Fine colour detail is
 therefore largely the perturbation, if there is one, and taking it away hardly changes a clean image's logits.
+An image of one channel has no colour, so its brightness stands in.
 """
 
 import torch
@@ -22,15 +23,24 @@ _FAINT = 6 / 255
 
 def faint_colour(images: Tensor) -> Tensor:
     """What a Wiener shrinkage of the colour channels, in overlapping 8×8 cosine blocks, would remove."""
-    padded = F.pad(_opponents(images)[:, 1:], (_BLOCK,) * 4, mode="replicate")
+    padded = F.pad(images if _is_grey(images) else _opponents(images)[:, 1:], (_BLOCK,) * 4, mode="replicate")
     waves = _cosine_blocks(padded)[:, :, 1:]  # a block's mean is no detail
     blocks = _DCT[1:].T.to(images.device) @ (waves / (1 + (waves / _FAINT) ** 2))
     overlapped = F.fold(blocks.flatten(1, 2), padded.shape[2:], _BLOCK, stride=_STRIDE) / (_BLOCK / _STRIDE) ** 2
-    return _rgb(F.pad(overlapped, (-_BLOCK,) * 4))
+    faint = F.pad(overlapped, (-_BLOCK,) * 4)
+    return faint if _is_grey(images) else _rgb(faint)
 
 
 def unexplained_colour(images: Tensor) -> Tensor:
-    """The colour that brightness does not predict within 5×5 pixels: the residual of a guided filter."""
+    """The colour that brightness does not predict within 5×5 pixels: the residual of a guided filter.
+
+    A grey image guides itself, which leaves its faint texture and spares its edges.
+    """
+    if _is_grey(images):
+        mean = _local_mean(images)
+        variance = (_local_mean(images**2) - mean**2).clamp(min=0)
+        slope = variance / (variance + _FAINT**2)
+        return images - _local_mean(slope) * images - _local_mean(mean - slope * mean)
     brightness, colour = _opponents(images).split([1, 2], 1)
     mean_brightness, mean_colour = _local_mean(brightness), _local_mean(colour)
     variance = _local_mean(brightness**2) - mean_brightness**2
@@ -43,9 +53,16 @@ def noise_floor(images: Tensor) -> Tensor:
 
     Pixels are rounded to 8 bits first, so that an attack is not found merely for lying between the levels.
     """
-    waves = _cosine_blocks(_opponents(reduce_bits(images, 8) * 255)[:, 2:])[:, 0]
+    levels = reduce_bits(images, 8) * 255
+    if min(images.shape[2:]) < _BLOCK:
+        levels = F.pad(levels, (0, _BLOCK, 0, _BLOCK), mode="replicate")
+    waves = _cosine_blocks(levels if _is_grey(images) else _opponents(levels)[:, 2:])[:, 0]
     energy = waves[:, _FREQUENCIES >= _BLOCK].square().mean(1)
     return (energy.quantile(0.05, 1) + 0.05).log()
+
+
+def _is_grey(images: Tensor) -> bool:
+    return images.shape[1] == 1
 
 
 def _opponents(images: Tensor) -> Tensor:

@@ -1,4 +1,4 @@
-"""Image filters on batches (N, 3, H, W) in [0, 1]. Those without a gradient pass it straight through (BPDA)."""
+"""Image filters on batches (N, C, H, W) in [0, 1]. Those without a gradient pass it straight through (BPDA)."""
 
 from collections.abc import Callable
 
@@ -41,6 +41,8 @@ def wiener(images: Tensor, k: float) -> Tensor:
 
 
 def grey_wiener(images: Tensor, k: float) -> Tensor:
+    if images.shape[1] == 1:
+        return wiener(images, k)
     grey = 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
     return wiener(grey, k).expand_as(images)
 
@@ -52,11 +54,13 @@ def reduce_bits(images: Tensor, bits: int) -> Tensor:
 
 def non_local_means(images: Tensor) -> Tensor:
     """Search window 11, patch 3, strength 4."""
+    if images.shape[1] == 1:
+        return _with_opencv(images, lambda image: cv2.fastNlMeansDenoising(image, None, 4, 3, 11)[..., None])
     return _with_opencv(images, lambda image: cv2.fastNlMeansDenoisingColored(image, None, 4, 4, 3, 11))
 
 
 def _with_opencv(images: Tensor, change: Callable[[np.ndarray], np.ndarray]) -> Tensor:
-    """Apply a function of one 8-bit BGR image."""
+    """Apply a function of one 8-bit BGR or grey image."""
     pictures = (images.detach() * 255).round().byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
     changed = torch.from_numpy(np.stack([change(picture) for picture in pictures])).to(images.device)
     return _straight_through(images, changed.permute(0, 3, 1, 2).flip(1) / 255)

@@ -4,34 +4,39 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from perturblab.vision.detectors.base import Batch, Detector
 from perturblab.vision.detectors.colour_noise import faint_colour, noise_floor, unexplained_colour
-from perturblab.vision.models.margin import margin
+from perturblab.vision.detectors.views import ViewDetector
+from perturblab.vision.models.classifier import margin
 
 _LEAST_SPREAD = 0.02
 """Keeps a signal that clean images hardly vary in, such as colour on grey images, from magnifying rounding errors."""
 
 
-class Fusion(Detector):
-    """Two *reversed* views subtract an estimate of the perturbation several times over. Five *moved* views shift or
-    mirror the image, which puts a perturbation out of step with the model's strides. The signals:
+class Fusion(ViewDetector):
+    """Compares the image x with seven views, each clipped to [0, 1].
 
-    1. boundary: the label's margin is tiny, as a minimal attack leaves it;
-    2. noise: even the calmest part of the image has fine colour noise;
-    3. rebound: the logit of some class, which an attack would have pushed down, rises in the views;
-    4. trend: the label loses when the change from the image to the moved views is doubled;
-    5. reversal: the reversed views' best rival gains on the label.
+    With two estimates of the perturbation, f = faint_colour(x) and u = unexplained_colour(x), with c = x − 2f, and
+    with s = 3 pixels (1 on images under 128):
+
+        reversed  x − 4f,  x − 5u
+        moved     shift(c, s, −s),  shift(x, −s, s),  shift(c, −1, −1),  mirror(x),  mirror(shift(c, 2 − 2s, 2s − 1))
+
+    Moving puts a perturbation out of step with the model's strides. Let z be the logits of x, y its label, and R, M and
+    A the mean change of the logits in the reversed, the moved and all views, each centred over the classes:
+
+        boundary  −log(margin(z, y) + 0.001)   tiny margins, as a minimal attack leaves them
+        noise     noise_floor(x)               fine noise even in the calmest part of the image
+        rebound   max A                        a class that an attack pushed down rises again
+        trend     −margin(z + 2M, y)           the label loses when the change is doubled
+        reversal  R[r] − R[y]                  r, the best rival in z + R, gains on the label
 
     The last three measure change, not doubt, which sets an attack apart from a clean image that the model gets wrong.
     """
 
-    REVISION = "fusion-1"
-    """Saved guards hold this. Any change to the views, signals or score needs a new one."""
-    SIGNALS = 5
+    signal_names = ("boundary", "noise", "rebound", "trend", "reversal")
     passes = 8
 
-    def views(self, batch: Batch) -> list[Tensor]:
-        images = batch.images
+    def views(self, images: Tensor) -> list[Tensor]:
         faint = faint_colour(images)
         calmed = images - 2 * faint
         step = 3 if min(images.shape[2:]) >= 128 else 1  # odd, so that it is out of step with every stride
@@ -40,29 +45,29 @@ class Fusion(Detector):
         mirrored = [images.flip(3), _shift(calmed, 2 - 2 * step, 2 * step - 1).flip(3)]
         return [view.clamp(0, 1) for view in (*reversed_views, *moved, *mirrored)]
 
-    def compare(self, batch: Batch, view_logits: Tensor) -> Tensor:
-        logits, labels = batch.logits, batch.labels
+    def compare(self, images: Tensor, logits: Tensor, view_logits: Tensor) -> Tensor:
+        labels = logits.argmax(1)
         changes = view_logits - logits
         changes = changes - changes.mean(2, keepdim=True)
         reversed_change, moved_change = changes[:2].mean(0), changes[2:].mean(0)
         rivals = (logits + reversed_change).scatter(1, labels[:, None], -torch.inf).argmax(1, keepdim=True)
         signals = [
             -(margin(logits, labels) + 1e-3).log(),
-            noise_floor(batch.images),
+            noise_floor(images),
             changes.mean(0).amax(1),
             -margin(logits + 2 * moved_change, labels),
             (reversed_change.gather(1, rivals) - reversed_change.gather(1, labels[:, None]))[:, 0],
         ]
         return torch.stack(signals, 1)
 
-    def fit(self, clean_signals: Tensor) -> Tensor:
+    def fit_scale(self, clean_signals: Tensor) -> Tensor:
         """Each signal's median, and the distance from there to its 90th percentile."""
         centre, upper = clean_signals.quantile(clean_signals.new_tensor([0.5, 0.9]), 0)
         return torch.stack([centre, (upper - centre).clamp(min=_LEAST_SPREAD)])
 
-    def score(self, signals: Tensor, parameters: Tensor) -> Tensor:
-        """The sum of −log p under logistic tails. Unlike ranks, these go on growing past the last clean image."""
-        centre, spread = parameters
+    def combine(self, signals: Tensor, scale: Tensor) -> Tensor:
+        """Σ softplus(2 (signal − median) / distance): −log p under logistic tails, which outgrow any clean image."""
+        centre, spread = scale
         return F.softplus(2 * (signals - centre) / spread).sum(1)
 
 

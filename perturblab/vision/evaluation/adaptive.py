@@ -8,9 +8,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from perturblab.core.results import Row
-from perturblab.vision.detectors.base import Batch, Detector
-from perturblab.vision.evaluation.bench import Bench
-from perturblab.vision.evaluation.judge import Judge
+from perturblab.settings.detect import AdaptiveSettings
+from perturblab.vision.detectors.base import Detector, measure, with_signals
+from perturblab.vision.detectors.cache import NoCache
+from perturblab.vision.detectors.views import ViewDetector
+from perturblab.vision.evaluation.leaderboard import Evaluation
 
 _MAP_LIFETIME = 10
 _MOMENTUM = 0.75
@@ -18,20 +20,20 @@ _PATH_LENGTH = 8
 """All steps together are about this many times as long as the strength."""
 
 
-def evade(detector: Detector, parameters: Tensor, images: Tensor, strength: float, steps: int) -> Tensor:
+def evade(detector: Detector, scale: Tensor, images: Tensor, strength: float, steps: int) -> Tensor:
     """Within an L∞ ball, the misclassified image of lowest score that was met; the image itself if none was.
 
     One descent takes signed steps, which use the whole ball. Another follows the gradient, and leaves less noise.
     """
     (loud, loud_scores), (quiet, quiet_scores) = (
-        _descend(detector, parameters, images, strength, steps, direction) for direction in (torch.sign, _unit_rms)
+        _descend(detector, scale, images, strength, steps, direction) for direction in (torch.sign, _unit_rms)
     )
     return loud.where(_per_image(loud_scores < quiet_scores), quiet)
 
 
 def _descend(
     detector: Detector,
-    parameters: Tensor,
+    scale: Tensor,
     images: Tensor,
     strength: float,
     steps: int,
@@ -49,47 +51,67 @@ def _descend(
     low, high = (images - strength).clamp(min=0), (images + strength).clamp(max=1)
     current, best, velocity = images.clone(), images.clone(), torch.zeros_like(images)
     best_scores = images.new_full((len(images),), math.inf)
-    maps: dict = {}
+    detector.image_cache = held = _Held()
     for step in range(steps + 1):
         if (steps - step) % _MAP_LIFETIME == 0:
-            maps = {}
-        score_is_exact = not maps
-        batch = Batch(current.requires_grad_(), model(current), maps)
-        view_logits = detector.view_logits(batch)
-        scores = detector.score(detector.compare(batch, view_logits), parameters)
-        fooled = batch.labels != labels
+            held.results = {}
+        score_is_exact = not held.results
+        scores, logits = _answers(detector, scale, current.requires_grad_())
+        fooled = logits[0].argmax(1) != labels
         better = fooled & (scores < best_scores) & score_is_exact
         best, best_scores = current.detach().where(_per_image(better), best), scores.detach().where(better, best_scores)
         if step == steps:
             break
-        loss = sum(F.cross_entropy(logits, targets, reduction="none") for logits in (batch.logits, *view_logits))
-        (gradient,) = torch.autograd.grad(scores.where(fooled & (step >= steps / 2), loss).sum(), current)
+        loss = sum(F.cross_entropy(one, targets, reduction="none") for one in logits)
+        (gradient,) = torch.autograd.grad(
+            scores.where(fooled & (step >= steps / 2) & scores.requires_grad, loss).sum(), current
+        )
         velocity = _MOMENTUM * velocity + _unit_rms(gradient.nan_to_num())
         size = strength * min(0.5, _PATH_LENGTH / steps) * (1 + math.cos(math.pi * step / steps))
         current = (current.detach() - size * direction(velocity)).clamp(low, high)
     return best, best_scores
 
 
-def adaptive_rows(bench: Bench, key: dict[str, str]) -> Iterator[Row]:
-    """Attack each detector in turn. `evaded` is the share of all images that fool the model and pass the detector."""
-    settings, model = bench.settings.adaptive, bench.model
-    rows = bench.correct(bench.test)[: settings.images]
-    for name, detector in bench.detectors.items():
-        parameters = detector.fit(bench.measured.signals(name, detector, bench.correct(bench.pool))).to(model.device)
-        labels, signals = [], []
-        for part in bench.measured.parts(rows, f"adaptive attack on {name}"):
-            images = evade(detector, parameters, bench.measured.pixels(part), settings.strength, settings.steps)
-            batch = Batch(images, model(images))
-            labels.append(batch.labels.cpu())
-            signals.append(detector.signals(batch))
-        fooled = torch.cat(labels).numpy() != bench.clean.labels[rows]
-        values = {"fooled": float(fooled.mean())}
-        if fooled.any():
-            judge = Judge(bench, name)
-            values |= judge.figures(torch.cat(signals)[fooled], rows[fooled])
-            values |= {f"evaded_{at}": values["fooled"] * (1 - values[f"detected_{at}"]) for at in judge.rates}
-        note = f"L∞ {settings.strength * 255:g}/255, 2 × {settings.steps} steps"
-        yield Row("adaptive", key | {"detector": name}, values, bench.clean.basis(len(rows)), note)
+class _Held(NoCache):
+    def __init__(self) -> None:
+        self.results: dict[str, Tensor] = {}
+
+    def recall(self, key: str, images: Tensor, compute: Callable[[Tensor], Tensor]) -> Tensor:
+        if key not in self.results:
+            self.results[key] = compute(images).detach()
+        return self.results[key]
+
+
+def _answers(detector: Detector, scale: Tensor, images: Tensor) -> tuple[Tensor, list[Tensor]]:
+    """The scores, and the logits of the images and of any views."""
+    if isinstance(detector, ViewDetector):
+        logits, view_logits = detector.answers(images)
+        return detector.combine(detector.compare(images, logits, view_logits), scale), [logits, *view_logits]
+    scorer = with_signals(detector)
+    try:
+        signals = scorer.signals(images)
+    except RuntimeError:  # it leaves torch, so it has no gradient
+        signals = scorer.signals(images.detach())
+    return scorer.combine(signals, scale).float(), [detector.model(images)]
+
+
+def adaptive_rows(evaluation: Evaluation, settings: AdaptiveSettings, key: dict[str, str]) -> Iterator[Row]:
+    """`evaded` is the share of all images that fool the model and pass the detector."""
+    images, detector, thresholds = evaluation.images, evaluation.detector, evaluation.thresholds
+    sample = images.sample(images.correct(images.test_rows)[: settings.images])
+    labels, signals = [], []
+    for batch in sample:
+        made = evade(detector, thresholds.scale.to(batch.device), batch, settings.strength, settings.steps)
+        detector.image_cache = NoCache()
+        labels.append(images.model.logits(made).argmax(1))
+        signals.append(measure(detector, made))
+    fooled = torch.cat(labels).numpy() != sample.labels
+    values = {"fooled": float(fooled.mean())}
+    if fooled.any():
+        values |= thresholds.figures(torch.cat(signals)[fooled], sample.photos[fooled])
+        values |= {f"evaded_{at}": values["fooled"] * (1 - values[f"detected_{at}"]) for at in thresholds.rates}
+    note = f"L∞ {settings.strength * 255:g}/255, 2 × {settings.steps} steps"
+    yield Row("adaptive", key, values, images.clean.basis(len(sample)), note)
 
 
 def _per_image(values: Tensor) -> Tensor:

@@ -1,6 +1,7 @@
 """The FMD paper's Tables 1 and 2: classifiers trained on its score, for a known attack and for a mixture."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,14 +13,12 @@ from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.tree import DecisionTreeClassifier
 
-from perturblab.core.results import Row
-from perturblab.settings.detect import DetectorSettings, FmdSettings
-from perturblab.vision.data.clean_set import CleanSet
+from perturblab.core.results import Basis, Row
 
 _CV_FOLDS = 3
 
 
-class Samples(NamedTuple):
+class PairScores(NamedTuple):
     """One detector's scores of adversarial images and of their clean twins."""
 
     scores: np.ndarray
@@ -27,54 +26,56 @@ class Samples(NamedTuple):
     photos: np.ndarray
     attacks: np.ndarray
 
-    def where(self, chosen: np.ndarray) -> "Samples":
-        return Samples(*(column[chosen] for column in self))
+    def where(self, chosen: np.ndarray) -> "PairScores":
+        return PairScores(*(column[chosen] for column in self))
 
 
 def fmd_rows(
-    findings: Mapping[str, Mapping[str, np.ndarray]],
-    detectors: Mapping[str, DetectorSettings],
-    clean: CleanSet,
+    image_scores: Iterable[Mapping[str, Any]],
+    method: str,
+    attacks: list[str],
+    basis: Basis,
     key: dict[str, str],
     seed: int,
 ) -> Iterator[Row]:
-    """`findings` is by attack. Feature squeezing, the paper's baseline, gets a plain threshold."""
-    mixtures = [[attack] for attack in findings] + ([list(findings)] if len(findings) > 1 else [])
-    for name, spec in detectors.items():
-        if spec.method not in {"fmd", "squeezing"}:
+    """From one detector's per-image scores. `method` is FMD's filter, or `squeezing`, which gets a plain threshold."""
+    scored = [row for row in image_scores if row["kind"] == "adversarial"]
+    for mixture in [[attack] for attack in attacks] + [attacks] * (len(attacks) > 1):
+        samples = _samples(scored, mixture)
+        if len(np.unique(samples.photos)) < 2 * _CV_FOLDS:
             continue
-        method = spec.filter if isinstance(spec, FmdSettings) else spec.method
-        for attacks in mixtures:
-            train, test = halves(_samples(name, {attack: findings[attack] for attack in attacks}), seed)
-            if len(np.unique(train.photos)) < _CV_FOLDS:
-                continue
-            is_mixed = len(attacks) > 1
-            parts = {attack: test.where(test.attacks == attack) for attack in attacks}
-            for classifier, search in _tuned(train, seed, threshold_only=method == "squeezing").items():
-                for attack, part in (parts | {"mixed": test} if is_mixed else parts).items():
-                    if pairs := int(part.adversarial.sum()):
-                        names = key | {"attack": attack, "filter": method, "classifier": classifier}
-                        yield Row("fmd_mixed" if is_mixed else "fmd", names, _figures(search, part), clean.basis(pairs))
+        train, test = halves(samples, seed)
+        is_mixed = len(mixture) > 1
+        parts = {attack: test.where(test.attacks == attack) for attack in mixture}
+        for classifier, search in _tuned(train, seed, threshold_only=method == "squeezing").items():
+            for attack, part in (parts | {"mixed": test} if is_mixed else parts).items():
+                if pairs := int(part.adversarial.sum()):
+                    names = key | {"attack": attack, "filter": method, "classifier": classifier}
+                    yield Row(
+                        "fmd_mixed" if is_mixed else "fmd", names, _figures(search, part), replace(basis, samples=pairs)
+                    )
 
 
-def halves(samples: Samples, seed: int) -> tuple[Samples, Samples]:
+def halves(samples: PairScores, seed: int) -> tuple[PairScores, PairScores]:
     """Split by photo, so that an image, its other crops and its adversarial twins stay on one side."""
     photos = np.random.default_rng(seed).permutation(np.unique(samples.photos))
     training = np.isin(samples.photos, photos[: len(photos) // 2])
     return samples.where(training), samples.where(~training)
 
 
-def _samples(detector: str, findings: Mapping[str, Mapping[str, np.ndarray]]) -> Samples:
-    parts = [
-        (found[f"{side} {detector}"], np.full(count, side == "adversarial"), found["photos"], np.full(count, attack))
-        for attack, found in findings.items()
-        for count in [len(found["photos"])]
-        for side in ("clean", "adversarial")
+def _samples(scored: list[Mapping[str, Any]], attacks: list[str]) -> PairScores:
+    cells = [
+        (row[column], column == "score", int(row["photo"]), attack)
+        for attack in attacks
+        for column in ("clean_score", "score")
+        for row in scored
+        if row["attack"] == attack
     ]
-    return Samples(*map(np.concatenate, zip(*parts, strict=True)))
+    scores, adversarial, photos, names = zip(*cells, strict=True) if cells else [()] * 4
+    return PairScores(np.array(scores, np.float32)[:, None], np.array(adversarial), np.array(photos), np.array(names))
 
 
-def _tuned(train: Samples, seed: int, threshold_only: bool) -> dict[str, GridSearchCV]:
+def _tuned(train: PairScores, seed: int, threshold_only: bool) -> dict[str, GridSearchCV]:
     folds = list(GroupKFold(_CV_FOLDS).split(train.scores, groups=train.photos))
     fewest = min(len(rows) for rows, _ in folds)
 
@@ -92,7 +93,7 @@ def _tuned(train: Samples, seed: int, threshold_only: bool) -> dict[str, GridSea
     return searches | {"best": max(searches.values(), key=lambda tuned: tuned.best_score_)}
 
 
-def _figures(search: GridSearchCV, test: Samples) -> dict[str, float]:
+def _figures(search: GridSearchCV, test: PairScores) -> dict[str, float]:
     flagged = search.predict(test.scores)
     return {
         "accuracy": float(np.mean(flagged == test.adversarial)),

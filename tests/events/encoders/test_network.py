@@ -6,10 +6,10 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
+from perturblab.events.encoders.dropout import drop
 
 from perturblab.events.encoders.attention import PlainAttention, RelativeAttention
 from perturblab.events.encoders.checkpoints import load_pretrained
-from perturblab.events.encoders.dropout import drop
 from perturblab.settings.events import SystemSettings
 from tests.events.tiny import VOCABULARY, sample_inputs, write_checkpoint
 

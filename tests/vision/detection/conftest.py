@@ -1,18 +1,26 @@
 """A small classifier, trained here on smooth coloured stripes, with its clean set and two pair sets."""
 
+import copy
+import shutil
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors.torch import save_file
 from torch.nn import functional as F
+from typer.testing import CliRunner
 
-from perturblab.settings.detect import DetectSettings
-from perturblab.settings.vision import AttackSettings, ImageSettings
-from perturblab.vision.attacks.pairs import make_pair_set
-from perturblab.vision.data.cleaning import make_clean_set
-from perturblab.vision.data.listing import list_images
-from perturblab.vision.evaluation.bench import Bench
+from perturblab.cli import app
+from perturblab.settings.detect import SampleSizes
+from perturblab.vision.attacks.pairs import attack
+from perturblab.vision.data.cleaning import clean_set
+from perturblab.vision.data.pair_set import PairSet
+from perturblab.vision.detectors.cache import ImageCache
+from perturblab.vision.detectors.lookup import build_detector
+from perturblab.vision.evaluation.leaderboard import Evaluation
+from perturblab.vision.evaluation.samples import BenchmarkImages
 from perturblab.vision.models.load import load_classifier
 
 SIDE, CLASSES = 32, 6
@@ -31,15 +39,7 @@ def build():
 DESCRIPTION = (
     "{source: 'net:build', weights: net.safetensors, input_size: 32, mean: [0.5, 0.5, 0.5], std: [0.1, 0.1, 0.1]}"
 )
-DETECTORS = {
-    "score_cam_wn": {"method": "cam", "cam": "score_cam", "edit": "wn"},
-    "grad_cam_ei": {"method": "cam", "cam": "grad_cam", "edit": "ei"},
-    "plain_noise": {"method": "cam", "cam": "uniform", "edit": "wn"},
-    "fmd_median": {"method": "fmd", "filter": "median"},
-    "fmd_wiener": {"method": "fmd", "filter": "wiener"},
-    "squeezing": {"method": "squeezing"},
-    "fusion": {"method": "fusion"},
-}
+DETECTORS = ("score_cam_wn,draws=3", "grad_cam_ei", "plain_noise", "fmd_median", "fmd_wiener", "squeezing", "fusion")
 
 
 def draw_stripes(count, seed):
@@ -100,26 +100,54 @@ def photo_folder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def work(photo_folder, model, tmp_path_factory):
-    """A folder with the clean set `clean`, and the pair sets `net-fgsm_linf` and `net-bim_linf`."""
+    """A folder with the clean set `clean`, and the pair sets `fgsm_linf` and `bim_linf`."""
     folder = tmp_path_factory.mktemp("work")
-    source = ImageSettings(folder=photo_folder, tuning_share=0.25)
-    clean = make_clean_set(list_images(source), source, model, folder / "clean")
+    clean = clean_set(model, photo_folder, folder / "clean", tuning_share=0.25)
     for method in ("fgsm_linf", "bim_linf"):
-        make_pair_set(model, clean, AttackSettings(method=method, strength="8/255"), 40, folder / method)
+        attack(model, clean, method, pairs=40, strength=8 / 255, out=folder / method)
     return folder
 
 
 @pytest.fixture(scope="session")
-def new_bench(model, work):
-    from perturblab.vision.data.clean_set import CleanSet
+def pairs(work):
+    return PairSet(work / "bim_linf")
 
-    def make(classifier=model, **changes):
-        settings = DetectSettings.model_validate({"detectors": DETECTORS, "draws": 3, "clean_images": 80} | changes)
-        return Bench(classifier, CleanSet(work / "clean"), settings, 40)
+
+@pytest.fixture(scope="session")
+def evaluate(model, pairs):
+    def make(detector, classifier=model, cache=None, **sizes):
+        sizes = SampleSizes(**{"clean_images": 80} | sizes)
+        images = BenchmarkImages(classifier, pairs.clean, {"bim": pairs}, sizes, 40)
+        return Evaluation(build_detector(classifier, detector), images, cache)
 
     return make
 
 
 @pytest.fixture(scope="session")
-def bench(new_bench):
-    return new_bench()
+def evaluations(evaluate):
+    cache = ImageCache()
+    return {name.partition(",")[0]: evaluate(name, cache=cache) for name in DETECTORS}
+
+
+@pytest.fixture(scope="session")
+def grey_model(model):
+    """The same network, for images of one channel."""
+    network = copy.deepcopy(model.network)
+    network.early[0].weight = torch.nn.Parameter(network.early[0].weight.sum(1, keepdim=True))
+    network.early[0].in_channels = 1
+    return load_classifier(network, input_size=SIDE, mean=[0.5], std=[0.1])
+
+
+@pytest.fixture
+def run():
+    """The command line, in this process."""
+    return lambda *words: CliRunner().invoke(app, [*map(str, words), "--device", "cpu"])
+
+
+@pytest.fixture
+def with_example(tmp_path, monkeypatch):
+    """A working folder whose plugins/ holds the documented Mahalanobis detector."""
+    (tmp_path / "plugins").mkdir()
+    shutil.copy(Path(__file__).parents[3] / "docs/examples/mahalanobis.py", tmp_path / "plugins")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path / "plugins/mahalanobis.py"

@@ -1,9 +1,11 @@
 import copy
+import json
 
 import numpy as np
 import pytest
 import timm
 import torch
+from PIL import Image
 from torch import nn
 from torch.nn import functional as F
 
@@ -11,6 +13,7 @@ from perturblab.core.errors import InputError
 from perturblab.vision.cams.grad_cam import GradCam
 from perturblab.vision.cams.layers import middle_layer, resolution_layers
 from perturblab.vision.cams.score_cam import ScoreCam
+from perturblab.vision.detectors.cam import CamDetector
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.preprocessing import Preprocessing
 
@@ -96,3 +99,68 @@ def test_a_model_or_layer_without_maps_is_refused(model, images):
         middle_layer(Classifier(nn.Sequential(nn.Flatten(), nn.Linear(192, 3)), Preprocessing((8, 8))))
     with pytest.raises(InputError, match="has no map"):
         GradCam(model, "head")(images)
+
+
+def transformer(kind, size):
+    torch.manual_seed(0)
+    if kind == "swin":
+        network = timm.models.SwinTransformer(
+            size, 2, embed_dim=16, depths=(1, 1, 1), num_heads=(1, 1, 1), window_size=4
+        )
+    else:
+        network = timm.models.VisionTransformer(size, 8, embed_dim=12, depth=4, num_heads=1, reg_tokens=2)
+    return Classifier(network, Preprocessing(size, (0.5,) * 3, (0.1,) * 3))
+
+
+@pytest.mark.parametrize(
+    ("kind", "size", "layers", "grid"),
+    [
+        ("vit", (32, 32), ["blocks.0", "blocks.1", "blocks.2", "blocks.3.norm1"], (4, 4)),
+        ("vit", (32, 48), ["blocks.0", "blocks.1", "blocks.2", "blocks.3.norm1"], (4, 6)),
+        ("swin", (32, 32), ["patch_embed", "layers.1", "norm"], (8, 8)),
+    ],
+)
+def test_transformers_give_maps_as_in_pytorch_grad_cam(kind, size, layers, grid):
+    from pytorch_grad_cam import GradCAM
+
+    model, images = transformer(kind, size), torch.rand(2, 3, *size, generator=torch.Generator().manual_seed(1))
+    assert resolution_layers(model) == layers
+    layer = middle_layer(model)
+    assert ScoreCam(model, layer)(images).shape == (2, 1, *grid)
+
+    def reshape(output):
+        return (output if kind == "swin" else output[:, 3:].reshape(2, *grid, -1)).permute(0, 3, 1, 2)
+
+    network = copy.deepcopy(model.network).requires_grad_()
+    with GradCAM(network, [network.get_submodule(layer)], reshape) as peer:
+        peer(model.normalise(images), None)
+        weights = peer.activations_and_grads.gradients[0].mean((2, 3), keepdim=True)
+        expected = (weights * peer.activations_and_grads.activations[0]).sum(1).relu()
+    assert expected.max() > 0
+    torch.testing.assert_close(
+        GradCam(model, layer)(images)[:, 0], torch.stack(list(map(scaled, expected))), atol=2e-3, rtol=0
+    )
+
+
+def test_channels_last_is_seen_with_as_many_channels_as_rows():
+    model, images = transformer("swin", (32, 32)), torch.rand(1, 3, 32, 32)
+    output = model.tap(images, "layers.0")[1]
+    assert output.shape == (1, 16, 16, 16)
+    assert torch.equal(GradCam(model, "layers.0").tap(images)[1], output.permute(0, 3, 1, 2))
+
+
+def test_only_an_estimated_score_cam_is_marked_as_sampled(wide, model):
+    assert CamDetector(wide, layer="1").note == "sampled Score-CAM, 102 masks"
+    assert not CamDetector(wide, layer="1", exact=True).note and not CamDetector(model).note
+
+
+def test_the_command_draws_the_chosen_class(run, model, model_file, photo_folder, tmp_path):
+    words = "cam", "--model", model_file, photo_folder / "1.png", "-o"
+    first = json.loads(run(*words, tmp_path / "first.png").stdout)
+    other = (first["predicted"] + 1) % 6
+    second = json.loads(run(*words, tmp_path / "second.png", "--class", other).stdout)
+    assert (first["label"], first["layer"], second["label"]) == (first["predicted"], "late", other)
+    assert first["probability"] > second["probability"]
+    pictures = [np.asarray(Image.open(tmp_path / name)) for name in ("first.png", "second.png")]
+    assert pictures[0].shape == (32, 32, 3) and (pictures[0] != pictures[1]).any()
+    assert "would replace the image" in str(run(*words, photo_folder / "1.png").exception)
