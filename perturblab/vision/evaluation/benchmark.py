@@ -138,7 +138,7 @@ def pair_sets_of(
                 raise
             logger.warning("left out %s: %s", name, error)
     if not made:
-        raise InputError("none of these attacks applies to this model")
+        raise NotApplicableError("none of these attacks applies to this model")
     return made
 
 

@@ -113,8 +113,11 @@ class BenchmarkImages:
 
     @cached_property
     def edits(self) -> dict[str, Sample]:
-        """The first correctly classified test images after each harmless edit."""
-        source = self.sample(self.correct(self.test_rows)[: self.sizes.edit_images])
+        return self.edited(self.correct(self.test_rows)[: self.sizes.edit_images])
+
+    def edited(self, rows: np.ndarray) -> dict[str, Sample]:
+        """These clean images after each harmless edit."""
+        source = self.sample(rows)
 
         def read(name: str, rows: np.ndarray) -> np.ndarray:
             return edit_images(name, source.read(rows), self.seed)

@@ -10,22 +10,30 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic_core import to_jsonable_python
 from torch import Tensor
 
 from perturblab.core.console import progress
 from perturblab.core.errors import InputError
-from perturblab.settings.detect import DETECTORS, DetectorSettings
+from perturblab.settings.models import is_description
+from perturblab.vision.data.cleaning import Images, Labels, clean_set
+from perturblab.vision.data.pair_set import as_bytes, as_floats
 from perturblab.vision.data.pixels import find_images
-from perturblab.vision.detectors.base import Detector, finite, measure, options_of, with_signals
+from perturblab.vision.detectors.base import Detector, finite, measure, with_signals
 from perturblab.vision.detectors.cache import pixel_digests
 from perturblab.vision.detectors.calibration import calibrate, photos_needed, threshold
 from perturblab.vision.detectors.lookup import DetectorChoice, build_detector
-from perturblab.vision.detectors.state import pack, unpack
+from perturblab.vision.guard.identity import (
+    check_model,
+    detector_choice,
+    identity,
+    restored_detector,
+    storable,
+    stored_model,
+)
 from perturblab.vision.guard.pictures import Picture, as_batch, as_pictures, read_pixels
-from perturblab.vision.guard.stored import FIRST_FUSION, Calibration, damaged, detector_code, read_guard, write_guard
+from perturblab.vision.guard.stored import FIRST_FUSION, Calibration, read_guard, write_guard
 from perturblab.vision.models.classifier import Classifier
-from perturblab.vision.models.load import Model, is_description, load_classifier, model_spec
+from perturblab.vision.models.load import Model, load_classifier
 from perturblab.vision.models.runtime import seeded
 
 logger = logging.getLogger(__name__)
@@ -33,7 +41,6 @@ logger = logging.getLogger(__name__)
 Device = torch.device | str | None
 DEFAULT_DETECTOR = "fusion"
 _MOST_FITTED = 1000
-_PROBED_LOGITS = 32
 
 
 @dataclass(frozen=True)
@@ -55,6 +62,7 @@ class Guard:
     def __init__(self, detector: Detector, calibration: Calibration, source: str | None = None) -> None:
         self.model, self.detector, self.calibration = detector.model, detector, calibration
         self._source, self._names = source, self.model.class_names
+        self._seen = frozenset(calibration.seen)
         self._scale = torch.tensor(calibration.parameters)
         self._clean = np.sort(np.column_stack([calibration.clean_scores, calibration.clean_signals]), axis=0)
         self._preprocessing = self.model.preprocessing
@@ -70,11 +78,13 @@ class Guard:
         device: Device = None,
         *,
         detector: DetectorChoice = DEFAULT_DETECTOR,
+        test: bool = True,
     ) -> Self:
         """Calibrate on clean images, or a folder of them, so that a share `fpr` of such images is flagged.
 
         Labels are not needed: a guard also meets images that its model gets wrong. Copies of an image count once.
         A detector that learns gets half of the images, with the model's answers as their labels.
+        With `test`, a few attacks are then tried; `calibration.test` has what the guard caught.
         """
         if not 0 < fpr < 1:
             raise InputError(f"the false-alarm rate must lie between 0 and 1, such as 0.05; got {fpr:g}")
@@ -96,22 +106,20 @@ class Guard:
             signals = torch.cat([measure(built, batch) for batch in _batches(classifier, progress(pixels, "fitting"))])
         scale, scores = calibrate(with_signals(built), signals, np.arange(len(signals)))
         calibration = Calibration(
-            detector=DETECTORS.name_of(type(built)),
-            model=classifier.description,
-            model_fingerprint=classifier.fingerprint,
+            **identity(built),
             model_sources=[],
             fpr=fpr,
             images=len(signals),
             threshold=threshold(scores, fpr),
             parameters=scale.tolist(),
-            detector_code=detector_code(type(built)),
-            probe_logits=classifier.probe_logits[:_PROBED_LOGITS].tolist(),
-            probe_signals=probe if _agree(probe := _probe(built), _probe(built)) else [],  # it may draw at random
             clean_scores=scores.tolist(),
             clean_signals=signals.tolist(),
-            seen=[digest[:6].hex() for digest in sorted(distinct)],
+            seen=sorted(distinct),
         )
-        return cls(built, calibration, source)
+        guard = cls(built, calibration, source)
+        if test:
+            guard._test_briefly(pixels)
+        return guard
 
     def check(self, images: Picture | Iterable[Picture]) -> list[Verdict]:
         """A verdict for each image of a list or a batch, or for one image. No image bears on another's verdict."""
@@ -125,15 +133,42 @@ class Guard:
         """The pixels that a verdict on this picture is about."""
         return read_pixels(picture, self._preprocessing)
 
-    def save(self, folder: str | Path) -> None:
-        """Write the guard in a new folder, or in the folder of an earlier guard."""
+    def test(
+        self,
+        images: Images,
+        attacks: Any = "standard",
+        *,
+        pairs: int = 30,
+        edit_images: int = 100,
+        labels: Labels | None = None,
+        labelled: bool = True,
+        limit: int = 300,
+        seed: int = 0,
+    ) -> list[dict[str, Any]]:
+        """A line for each attack, one for clean images and one for each harmless edit. `save` stores them."""
+        from perturblab.vision.guard.testing import attack_lines, clean_lines
+
+        sample: dict[str, Any] = {"limit": max(limit, 3 * pairs), "tuning_share": 0, "seed": seed}
+        clean = clean_set(self.model, images, labels=labels, labelled=labelled, **sample)
+        return self._tested(
+            [*attack_lines(self, clean, attacks, pairs, seed), *clean_lines(self, clean, edit_images, seed)]
+        )
+
+    def has_seen(self, pixels: np.ndarray) -> bool:
+        """Whether it was fitted on this image, as `read` gives it."""
+        return _short_digest(pixels) in self._seen
+
+    def save(self, folder: str | Path, *, force: bool = False) -> None:
+        """Write the guard in a new folder, or in that of an earlier guard. One that failed its test needs `force`."""
+        if (weakness := self.calibration.weakness) and not force:
+            raise InputError(f"not saved: {weakness}. Try another detector, or more images; --force saves it as it is")
         folder, arrays = Path(folder), list[np.ndarray]()
         sources = [self._source] if self._source else []
         if self._source and is_description(self._source):
             sources.insert(0, os.path.relpath(self._source, folder.resolve()))
         calibration = self.calibration.model_copy(update={"model_sources": sources})
         if calibration.detector != FIRST_FUSION:
-            calibration = calibration.model_copy(update=self._storable(arrays))
+            calibration = calibration.model_copy(update=storable(self.detector, calibration, arrays))
         write_guard(folder, calibration, arrays)
 
     @classmethod
@@ -148,10 +183,29 @@ class Guard:
         """Published models and built-in detectors are found by their stored names. Any other code must be passed."""
         folder = Path(folder)
         calibration, arrays = read_guard(folder)
-        choice = _detector_choice(calibration, detector, folder)
-        classifier, source = _classifier(_stored_model(calibration, folder) if model is None else model, device)
-        _check_model(classifier, calibration)
-        return cls(_restored(classifier, choice, calibration, arrays, folder), calibration, source)
+        choice = detector_choice(calibration, detector, folder)
+        classifier, source = _classifier(stored_model(calibration, folder) if model is None else model, device)
+        check_model(classifier, calibration)
+        if calibration.weakness:
+            logger.warning("%s", calibration.weakness)
+        return cls(restored_detector(classifier, choice, calibration, arrays, folder), calibration, source)
+
+    def _test_briefly(self, pixels: list[np.ndarray]) -> None:
+        from perturblab.vision.attacks.attacker import NotApplicableError
+        from perturblab.vision.guard.testing import SHORT_PAIRS, SHORT_SUITE, attack_lines
+
+        images = np.stack([as_bytes(one) for one in pixels[: 4 * SHORT_PAIRS]])
+        clean = clean_set(self.model, images, labelled=False, tuning_share=0)
+        try:
+            self._tested(list(attack_lines(self, clean, SHORT_SUITE, SHORT_PAIRS, 0)))
+        except (NotApplicableError, RuntimeError) as error:  # a guard needs no gradient of its model, but attacks do
+            logger.warning("this guard is untested, because no attack on its model worked: %s", error)
+
+    def _tested(self, lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
+        self.calibration = self.calibration.model_copy(update={"test": lines})
+        if self.calibration.weakness:
+            logger.warning("%s", self.calibration.weakness)
+        return lines
 
     def _verdicts(self, images: Tensor) -> Iterator[Verdict]:
         scorer = with_signals(self.detector)
@@ -172,25 +226,6 @@ class Guard:
         columns = zip(self._clean.T, values, strict=True)
         return [(1 + count - int(clean.searchsorted(value))) / (1 + count) for clean, value in columns]
 
-    def _storable(self, arrays: list[np.ndarray]) -> dict[str, Any]:
-        """The detector's options and state, once a detector that is rebuilt from them has given the same answer."""
-        kind = type(self.detector)
-        try:
-            options = to_jsonable_python(options_of(self.detector))
-            state = pack(self.detector.state_dict(), arrays)
-            with seeded(1, self.model.device):
-                rebuilt = DETECTORS.build(kind, self.model, **options)
-            vars(rebuilt).setdefault("model", self.model)
-            rebuilt.load_state_dict(unpack(state, arrays, self.model.device))
-            if not _agree(_probe(rebuilt), self.calibration.probe_signals):
-                raise ValueError("it gives other scores when it is rebuilt")
-        except Exception as error:  # the user's code may raise anything
-            raise InputError(
-                f"{kind.__name__} cannot be stored ({error}). Keep its options in plain values and what it learns in "
-                "tensors, arrays or modules made in __init__, or define state_dict and load_state_dict"
-            ) from error
-        return {"options": options, "state": state}
-
 
 def _classifier(model: Model, device: Device) -> tuple[Classifier, str | None]:
     """The model, and the name or file that it can be loaded from again."""
@@ -200,92 +235,7 @@ def _classifier(model: Model, device: Device) -> tuple[Classifier, str | None]:
     return classifier, str(Path(model).resolve()) if is_description(model) else str(model)
 
 
-def _stored_model(calibration: Calibration, folder: Path) -> str:
-    for source in calibration.model_sources:
-        if is_description(source) and not (folder / source).is_file():
-            continue
-        found = str(folder / source) if is_description(source) else source
-        if (spec := model_spec(found)).is_import_path or spec.arguments:  # an argument can make a library run code
-            problem = (
-                f"this guard's model may run code. If you trust it, pass it with --model {os.path.normpath(found)}"
-            )
-            raise InputError(problem, folder)
-        return found
-    raise InputError(f"cannot find this guard's model ({calibration.model}); pass it with --model", folder)
-
-
-def _check_model(model: Classifier, calibration: Calibration) -> None:
-    logits = model.probe_logits[:_PROBED_LOGITS].tolist()
-    if not (model.matches(calibration.model_fingerprint) and _agree(logits, calibration.probe_logits)):
-        raise InputError(
-            f"this guard was fitted for another model ({calibration.model}): the weights, code or preprocessing "
-            f"of {model.description} differ; fit a new guard"
-        )
-
-
-def _detector_choice(calibration: Calibration, given: DetectorChoice | None, folder: Path) -> str | type | Detector:
-    """Of a name that is given, only the class counts: the options are the guard's."""
-    if given is not None:
-        given = DetectorSettings.parse(given) if isinstance(given, str) else given
-        return given.method if isinstance(given, DetectorSettings) else given
-    name = "fusion" if calibration.detector == FIRST_FUSION else calibration.detector
-    if name not in DETECTORS.builtins:
-        raise InputError(f"this guard's detector is code. If you trust it, pass it with --detector {name}", folder)
-    return name
-
-
-def _restored(
-    model: Classifier, choice: str | type | Detector, calibration: Calibration, arrays: list[np.ndarray], folder: Path
-) -> Detector:
-    kind = type(choice) if isinstance(choice, Detector) else DETECTORS.find(choice)
-    name = DETECTORS.name_of(kind)
-    stored = "fusion" if calibration.detector == FIRST_FUSION else calibration.detector
-    if name.rpartition(":")[2] != stored.rpartition(":")[2]:
-        raise InputError(f"this guard was fitted with the detector {stored}, not {name}", folder)
-    changed = InputError(f"the code of the detector {name} has changed; fit the guard again", folder)
-    is_built_in, is_same_code = name in DETECTORS.builtins, detector_code(kind) == calibration.detector_code
-    if not (is_built_in or is_same_code):
-        raise changed
-    with seeded(0, model.device):
-        made = choice if isinstance(choice, Detector) else DETECTORS.build(kind, model, **calibration.options)
-    detector = build_detector(model, made)
-    count = len(with_signals(detector).signal_names)
-    try:
-        detector.load_state_dict(unpack(calibration.state, arrays, model.device) or {})
-        signals = np.reshape(calibration.clean_signals, (len(calibration.clean_scores), count))
-        scale = with_signals(detector).fit_scale(torch.zeros(2, count))
-        if torch.tensor(calibration.parameters).shape != scale.shape or signals.tolist() != calibration.clean_signals:
-            raise damaged(folder)
-    except (ValueError, TypeError, LookupError, RuntimeError, AttributeError):
-        raise damaged(folder) from None
-    # An upgrade that leaves a built-in detector's answers as they were keeps its guards.
-    if (
-        calibration.probe_signals
-        and not (is_built_in and is_same_code)
-        and not _agree(_probe(detector), calibration.probe_signals)
-    ):
-        raise changed
-    return detector
-
-
-def _probe(detector: Detector) -> list[float]:
-    """The signals of one fixed image: smooth, with a little noise."""
-    model, rng = detector.model, np.random.default_rng(0)
-    coarse, fine = (
-        torch.from_numpy(rng.random((1, model.channels, *size), np.float32)) for size in ((5, 5), model.input_shape[1:])
-    )
-    image = 0.95 * torch.nn.functional.interpolate(coarse, fine.shape[2:], mode="bilinear") + 0.05 * fine
-    with seeded(0, model.device):
-        return measure(detector, model.pixels((image * 255).round().byte()))[0].tolist()
-
-
-def _agree(found: list[float], stored: list[float]) -> bool:
-    """Within what another device's rounding explains."""
-    tolerance = 1e-3 * max(map(abs, stored), default=0) + 1e-6
-    return not stored or (len(found) == len(stored) and np.allclose(found, stored, rtol=1e-2, atol=tolerance))
-
-
-def _distinct_images(model: Classifier, pictures: Iterable[Picture], skip_broken: bool) -> dict[bytes, np.ndarray]:
+def _distinct_images(model: Classifier, pictures: Iterable[Picture], skip_broken: bool) -> dict[str, np.ndarray]:
     distinct = {}
     for picture in progress(as_pictures(pictures, model.channels), "reading"):
         try:
@@ -295,8 +245,12 @@ def _distinct_images(model: Classifier, pictures: Iterable[Picture], skip_broken
                 raise
             logger.warning("skipped %s", error)
         else:
-            distinct[pixel_digests(as_batch([pixels], torch.device("cpu")))[0]] = pixels
+            distinct[_short_digest(pixels)] = pixels
     return distinct
+
+
+def _short_digest(pixels: np.ndarray) -> str:
+    return pixel_digests(as_floats(pixels)[None])[0][:8].hex()
 
 
 def _batches(model: Classifier, pixels: Iterable[np.ndarray]) -> Iterator[Tensor]:

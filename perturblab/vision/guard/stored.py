@@ -5,6 +5,7 @@ import inspect
 import io
 import re
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 from zipfile import BadZipFile
 
@@ -21,6 +22,8 @@ from perturblab.vision.data.storage import claim, read_header, write_header
 VERSION = 2
 FIRST_FUSION = "fusion-1"
 """The detector of every guard of version 1."""
+_LEAST_GAIN = 0.2
+"""The share of the way from chance to catching every attack that a guard must come."""
 _STATE_FILE = re.compile(r"state-[0-9a-f]{16}\.npz")
 
 
@@ -50,6 +53,15 @@ class Calibration(Section):
     seen: list[str] = Field(default_factory=list)
     """Short digests of the images that it was fitted on."""
 
+    @property
+    def weakness(self) -> str | None:
+        """How the guard's last test found it little better than chance, if it did."""
+        caught = {line.get("attack"): share for line in self.test if isinstance(share := line.get("detected"), float)}
+        if not caught or fmean(caught.values()) >= self.fpr + _LEAST_GAIN * (1 - self.fpr):
+            return None
+        shares = ", ".join(f"{share:.0%} of {attack}" for attack, share in caught.items())
+        return f"this guard is little better than chance: it flags {self.fpr:.0%} of clean images, and {shares}"
+
 
 def claim_folder(folder: Path) -> dict[str, Any]:
     """Refuse a folder of other files."""
@@ -68,6 +80,11 @@ def write_guard(folder: Path, calibration: Calibration, arrays: list[np.ndarray]
     write_header(folder, "guard", fields, version)
     if earlier != name and _STATE_FILE.fullmatch(earlier):
         (folder / earlier).unlink(missing_ok=True)
+
+
+def write_test(folder: Path, lines: list[dict[str, Any]]) -> None:
+    """Replace a stored guard's test, and nothing else."""
+    write_header(folder, "guard", read_header(folder, "guard", VERSION) | {"test": lines}, VERSION)
 
 
 def read_guard(folder: Path) -> tuple[Calibration, list[np.ndarray]]:

@@ -5,6 +5,7 @@ import os
 import shutil
 import sys
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +20,7 @@ from perturblab.vision.detectors.fusion import Fusion
 from perturblab.vision.guard import Guard
 from perturblab.vision.models.classifier import Classifier
 
+untested = partial(Guard.fit, test=False)
 RELEASED = Path(__file__).parents[2] / "released/guard"
 
 
@@ -99,7 +101,7 @@ def test_flat_and_grey_images_get_finite_scores(guard, images):
 
 def test_grey_calibration_images_are_not_flagged_for_lacking_colour(model, stripes):
     grey = stripes(200, 8)[0][:, :1].repeat(3, 1)
-    assert flagged(Guard.fit(model, grey[:100], 0.1).check(grey[100:])) < 0.25
+    assert flagged(untested(model, grey[:100], 0.1).check(grey[100:])) < 0.25
 
 
 def test_a_saved_guard_is_json_and_gives_the_same_verdicts(guard, saved, images, model_file):
@@ -116,7 +118,7 @@ def test_a_guard_moves_with_a_published_model(tmp_path, stripes):
     (tmp_path / "old/model.yaml").write_text(
         "{source: test_resnet, weights: net.safetensors, input_size: 32, classes: [a, b, c]}"
     )
-    guard, pixels = Guard.fit(tmp_path / "old/model.yaml", stripes(6, 1)[0], 0.2), stripes(1, 2)[0]
+    guard, pixels = untested(tmp_path / "old/model.yaml", stripes(6, 1)[0], 0.2), stripes(1, 2)[0]
     guard.save(tmp_path / "old/guard")
     (tmp_path / "old").rename(tmp_path / "new")
     (verdict,) = Guard.load(tmp_path / "new/guard").check(pixels)
@@ -156,7 +158,7 @@ def test_a_change_in_a_module_that_the_model_imports_is_refused(model_file, stri
     (folder / "net.py").write_text(
         "from parts import Activation" + (folder / "net.py").read_text().replace("nn.ReLU", "Activation")
     )
-    Guard.fit(folder / "model.yaml", stripes(9, 1)[0], 0.1).save(tmp_path / "guard")
+    untested(folder / "model.yaml", stripes(9, 1)[0], 0.1).save(tmp_path / "guard")
     Guard.load(tmp_path / "guard", folder / "model.yaml")
     (folder / "parts.py").write_text("from torch.nn import ReLU6 as Activation")
     with pytest.raises(InputError, match="fitted for another model"):
@@ -188,7 +190,7 @@ def test_the_example_guards_from_the_command_line(run, with_example, model, mode
     assert json.loads(fitted.stdout)["images"] == 80
     check = "guard", "check", "g", photo_folder / "0.png", "--model", model_file
     assert f"--detector {name}" in str(run(*check).exception)
-    guard = Guard.fit(model, photo_folder, detector=f"{name},shrinkage=0.01")
+    guard = untested(model, photo_folder, detector=f"{name},shrinkage=0.01")
     assert json.loads(run(*check, "--detector", name).stdout)["score"] == guard.check_one(photo_folder / "0.png").score
     with_example.write_text(with_example.read_text().replace("amin", "amax"))
     sys.modules.pop("mahalanobis")
@@ -210,7 +212,7 @@ class Learner(Detector):
 
 
 def test_what_a_detector_learns_is_stored_without_pickle(model, stripes, images, tmp_path):
-    guard = Guard.fit(model, stripes(40, 1)[0], 0.1, detector=Learner(model, 5))
+    guard = untested(model, stripes(40, 1)[0], 0.1, detector=Learner(model, 5))
     guard.save(tmp_path)
     guard.detector.head.bias.data += 1e-4
     guard.save(tmp_path)
@@ -224,14 +226,14 @@ def test_what_a_detector_learns_is_stored_without_pickle(model, stripes, images,
 
 
 def test_a_state_that_would_be_lost_is_refused(model, stripes, tmp_path):
-    guard = Guard.fit(model, stripes(40, 1)[0], 0.1, detector=Learner(model, keep_function=True))
+    guard = untested(model, stripes(40, 1)[0], 0.1, detector=Learner(model, keep_function=True))
     with pytest.raises(InputError, match="Learner cannot be stored"):
         guard.save(tmp_path / "guard")
     assert not (tmp_path / "guard").exists()
 
 
 def test_a_cam_guard_keeps_its_strength(model, stripes, images, tmp_path):
-    guard = Guard.fit(model, stripes(30, 1)[0], 0.1, detector="grad_cam_wn,draws=1")
+    guard = untested(model, stripes(30, 1)[0], 0.1, detector="grad_cam_wn,draws=1")
     guard.save(tmp_path)
     assert Guard.load(tmp_path, model).check(images) == guard.check(images)
 
@@ -256,10 +258,10 @@ def test_a_newer_or_damaged_guard_is_refused(saved, model, change, message):
 def test_too_few_images_say_how_many_are_needed(model, stripes, photo_folder):
     pixels = stripes(19, 9)[0]
     with pytest.raises(InputError, match="at least 19 different clean images; found 18"):
-        Guard.fit(model, [*pixels[:18], pixels[0]], 0.05)
+        untested(model, [*pixels[:18], pixels[0]], 0.05)
     with pytest.raises(InputError, match="at least 999 "):
-        Guard.fit(model, photo_folder, 0.001)
-    assert Guard.fit(model, pixels, 0.05).calibration == Guard.fit(model, pixels[::-1], 0.05).calibration
+        untested(model, photo_folder, 0.001)
+    assert untested(model, pixels, 0.05).calibration == untested(model, pixels[::-1], 0.05).calibration
 
 
 @pytest.mark.parametrize("pixels", [torch.zeros(32, 32, 5), torch.full((3, 32, 32), 2.0), torch.zeros(3, 32, 32) / 0])
@@ -298,3 +300,45 @@ def test_every_file_of_a_folder_gets_a_verdict_or_a_message(run, saved, model_fi
     assert judged == {"plain", "photo.txt", ".hidden.png", "deep.png", "军舰.png"}
     assert all(name in caplog.text for name in ("notes.txt", "phone.heic", "scan.pcx", "gone.png"))
     assert "images could not be checked" in str(result.exception)
+
+
+class Brightness(Detector):
+    def __call__(self, images):
+        return images.mean((1, 2, 3))
+
+
+def test_a_guard_that_is_no_better_than_chance_is_not_saved_as_if_it_worked(guard, model, stripes, tmp_path, caplog):
+    assert [line["attack"] for line in guard.calibration.test] == ["fgsm", "pgd", "low_frequency", "jpeg"]
+    assert not guard.calibration.weakness
+    useless = Guard.fit(model, stripes(60, 1)[0], detector=Brightness)
+    with pytest.raises(InputError, match=r"not saved: .* little better than chance"):
+        useless.save(tmp_path / "guard")
+    assert not (tmp_path / "guard").exists()
+    useless.save(tmp_path / "guard", force=True)
+    caplog.clear()
+    Guard.load(tmp_path / "guard", model, detector=Brightness)
+    assert "little better than chance" in caplog.text
+
+
+def test_a_model_without_a_gradient_is_guarded_untested(model, stripes, caplog):
+    class Frozen(torch.nn.Sequential):
+        def forward(self, images):
+            return super().forward(images).detach()
+
+    frozen = Classifier(Frozen(model.network), model.preprocessing)
+    assert not Guard.fit(frozen, stripes(20, 1)[0]).calibration.test
+    assert "untested" in caplog.text
+
+
+def test_the_test_counts_what_check_flags(run, guard, saved, model_file, photo_folder, work, pairs, stripes, tmp_path):
+    shutil.copytree(photo_folder, folder := tmp_path / "photos", ignore=shutil.ignore_patterns("1*", "*.csv"))
+    old, new = len(list(folder.iterdir())), stripes(40, 12)[0]
+    for number, image in enumerate(new):
+        Image.fromarray(image.transpose(1, 2, 0)).save(folder / f"new-{number}.png")
+    words = "--model", model_file, "--images", folder, "--attack", work / "bim_linf", "standard/grey", "--pairs", 5
+    lines = [json.loads(line) for line in run("guard", "test", saved, *words).stdout.splitlines()]
+    bim, grey, clean, *edits = lines
+    assert (bim["images"], bim["detected"]) == (40, flagged(guard.check(pairs.adversarial())))
+    assert (grey["attack"], grey["images"], len(edits)) == ("grey", 5, 7)
+    assert (clean["fitted_on"], clean["images"], clean["false_alarms"]) == (old, 40, flagged(guard.check(new)))
+    assert Guard.load(saved, model_file).calibration.test == lines
