@@ -563,14 +563,7 @@ stages:
         - perturblab/vision/data/pair_set.py
         - perturblab/vision/data/pixels.py
         - perturblab/vision/data/storage.py
-        - perturblab/vision/models/classifier.py
-        - perturblab/vision/models/folding.py
-        - perturblab/vision/models/frozen_layers.py
-        - perturblab/vision/models/load.py
-        - perturblab/vision/models/own.py
-        - perturblab/vision/models/preprocessing.py
-        - perturblab/vision/models/published.py
-        - perturblab/vision/models/runtime.py
+        - perturblab/vision/models
         - work/inputs/vision/images.json
         - work/inputs/vision/models/${key}.json
         - work/vision/images
@@ -606,14 +599,7 @@ stages:
       - perturblab/vision/attacks/toolbox.py
       - perturblab/vision/attacks/tuning.py
       - perturblab/vision/data
-      - perturblab/vision/models/classifier.py
-      - perturblab/vision/models/folding.py
-      - perturblab/vision/models/frozen_layers.py
-      - perturblab/vision/models/load.py
-      - perturblab/vision/models/own.py
-      - perturblab/vision/models/preprocessing.py
-      - perturblab/vision/models/published.py
-      - perturblab/vision/models/runtime.py
+      - perturblab/vision/models
       - work/inputs/vision/models/${item.model}.json
       - work/inputs/vision/attacks/${item.attack}.json
       - work/vision/clean/${item.model}
@@ -649,14 +635,7 @@ stages:
         - perturblab/vision/attacks/toolbox.py
         - perturblab/vision/attacks/tuning.py
         - perturblab/vision/data
-        - perturblab/vision/models/classifier.py
-        - perturblab/vision/models/folding.py
-        - perturblab/vision/models/frozen_layers.py
-        - perturblab/vision/models/load.py
-        - perturblab/vision/models/own.py
-        - perturblab/vision/models/preprocessing.py
-        - perturblab/vision/models/published.py
-        - perturblab/vision/models/runtime.py
+        - perturblab/vision/models
         - work/inputs/vision/models/${key}.json
         - work/inputs/vision/robustness.json
         - work/vision/clean/${key}
@@ -664,15 +643,35 @@ stages:
       outs:
         - work/results/vision/robustness/${key}.json
 
-  calibrate:
+  plan:
+    desc: Write out what each detector stage reads of the settings, so that a setting reruns only what it can affect
+    cmd: python -m stages.plan work/vision/plans
+    deps:
+      - stages/plan.py
+      - perturblab/core/files.py
+      - perturblab/core/text.py
+      - perturblab/settings/attacks.py
+      - perturblab/settings/detect.py
+      - perturblab/settings/models.py
+      - perturblab/settings/vision.py
+      - work/inputs/text/checked.json
+    params: [seed, vision.models, vision.attacks, detect]
+    outs:
+      - work/vision/plans
+
+  maps:
     foreach: ${vision.models}
     do:
-      desc: Compute the clean images' maps and detector signals, and tune the edits, once for all attacks
+      desc: Compute the class activation maps that the CAM detectors share, and draw the gallery
       meta: {heavy: true}
-      cmd: python -m stages.calibrate ${key} work/vision/clean/${key} work/vision/scores/${key}/clean.npz
+      cmd: >-
+        python -m stages.maps ${key}
+        work/vision/plans/${key} work/vision/clean/${key} work/vision/pairs/${key}
+        work/vision/maps/${key} work/vision/gallery/${key}.png
       deps:
-        - stages/calibrate.py
-        - stages/open_bench.py
+        - stages/maps.py
+        - stages/support/open_benchmark.py
+        - stages/support/open_model.py
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
@@ -682,50 +681,53 @@ stages:
         - perturblab/settings/models.py
         - perturblab/settings/vision.py
         - perturblab/vision/cams
+        - perturblab/vision/data/classes.py
         - perturblab/vision/data/clean_set.py
+        - perturblab/vision/data/pair_set.py
+        - perturblab/vision/data/pixels.py
         - perturblab/vision/data/storage.py
         - perturblab/vision/detectors/base.py
-        - perturblab/vision/detectors/cam_edit.py
-        - perturblab/vision/detectors/colour_noise.py
-        - perturblab/vision/detectors/filters.py
-        - perturblab/vision/detectors/fmd.py
-        - perturblab/vision/detectors/fusion.py
-        - perturblab/vision/detectors/squeezing.py
-        - perturblab/vision/evaluation/arrays.py
-        - perturblab/vision/evaluation/bench.py
-        - perturblab/vision/evaluation/measurements.py
-        - perturblab/vision/evaluation/tuning.py
+        - perturblab/vision/detectors/cache.py
+        - perturblab/vision/detectors/calibration.py
+        - perturblab/vision/detectors/cam.py
+        - perturblab/vision/detectors/lookup.py
+        - perturblab/vision/detectors/state.py
+        - perturblab/vision/detectors/strength.py
+        - perturblab/vision/detectors/views.py
+        - perturblab/vision/evaluation/curves.py
+        - perturblab/vision/evaluation/edits.py
+        - perturblab/vision/evaluation/gallery.py
+        - perturblab/vision/evaluation/leaderboard.py
+        - perturblab/vision/evaluation/samples.py
         - perturblab/vision/models
         - work/inputs/vision/models/${key}.json
+        - work/vision/plans/${key}/images.json
+        - work/vision/plans/${key}/maps.json
         - work/vision/clean/${key}
-      params:
-        - seed
-        - device
-        - vision.models.${key}
-        - detect.detectors
-        - detect.layers
-        - detect.exact_score_cam
-        - detect.ospa
-        - detect.draws
-        - detect.wiener_k
-        - detect.tuning_images
-        - detect.clean_images
+        - work/vision/pairs/${key}
+      params: [seed, device, "vision.models.${key}"]
       outs:
-        - work/vision/scores/${key}/clean.npz
+        - work/vision/maps/${key}:
+            persist: true
+        - work/vision/gallery/${key}.png
 
   detect:
-    desc: Run every detector on one pair set
+    desc: Run one detector on a model's clean images and on all its pair sets
     matrix:
       model: ${vision.models}
-      attack: ${vision.attacks}
+      detector: ${detect.detectors}
     meta: {heavy: true}
     cmd: >-
-      python -m stages.detect ${item.model} ${item.attack} work/vision/clean/${item.model}
-      work/vision/pairs/${item.model}/${item.attack} work/vision/scores/${item.model}/clean.npz
-      work/vision/scores/${item.model}/attack-${item.attack}.npz work/results/vision/detect/${item.model}-${item.attack}.json
+      python -m stages.detect ${item.model} ${item.detector}
+      work/vision/plans/${item.model} work/vision/clean/${item.model} work/vision/pairs/${item.model}
+      work/vision/maps/${item.model}/detectors/${item.detector}.npz
+      work/vision/signals/${item.model}/detectors/${item.detector}.npz
+      work/vision/scores/${item.model}/${item.detector}.csv
+      work/results/vision/detect/${item.model}/${item.detector}.json
     deps:
       - stages/detect.py
-      - stages/open_bench.py
+      - stages/support/open_benchmark.py
+      - stages/support/open_model.py
       - perturblab/core/files.py
       - perturblab/core/results.py
       - perturblab/core/runtime.py
@@ -734,48 +736,50 @@ stages:
       - perturblab/settings/detect.py
       - perturblab/settings/models.py
       - perturblab/settings/vision.py
-      - perturblab/vision/cams
+      - perturblab/vision/cams/base.py
+      - perturblab/vision/cams/channel_sampling.py
+      - perturblab/vision/cams/grad_cam.py
+      - perturblab/vision/cams/layers.py
+      - perturblab/vision/cams/lookup.py
+      - perturblab/vision/cams/score_cam.py
       - perturblab/vision/data/clean_set.py
       - perturblab/vision/data/pair_set.py
       - perturblab/vision/data/storage.py
-      - perturblab/vision/detectors
-      - perturblab/vision/evaluation/arrays.py
-      - perturblab/vision/evaluation/bench.py
+      - perturblab/vision/detectors/base.py
+      - perturblab/vision/detectors/cache.py
+      - perturblab/vision/detectors/calibration.py
+      - perturblab/vision/detectors/cam.py
+      - perturblab/vision/detectors/lookup.py
+      - perturblab/vision/detectors/state.py
+      - perturblab/vision/detectors/strength.py
+      - perturblab/vision/detectors/views.py
+      - perturblab/vision/evaluation/cam_tables.py
       - perturblab/vision/evaluation/curves.py
-      - perturblab/vision/evaluation/findings.py
-      - perturblab/vision/evaluation/judge.py
-      - perturblab/vision/evaluation/measurements.py
-      - perturblab/vision/evaluation/trial.py
-      - perturblab/vision/evaluation/tuning.py
+      - perturblab/vision/evaluation/edits.py
+      - perturblab/vision/evaluation/leaderboard.py
+      - perturblab/vision/evaluation/samples.py
       - perturblab/vision/models
       - work/inputs/vision/models/${item.model}.json
+      - work/inputs/vision/detectors/${item.detector}.json
+      - work/vision/plans/${item.model}/images.json
+      - work/vision/plans/${item.model}/detectors/${item.detector}.json
+      - work/vision/maps/${item.model}/detectors/${item.detector}.npz
       - work/vision/clean/${item.model}
-      - work/vision/pairs/${item.model}/${item.attack}
-      - work/vision/scores/${item.model}/clean.npz
-    params:
-      - seed
-      - device
-      - vision.models.${item.model}
-      - detect.detectors
-      - detect.layers
-      - detect.exact_score_cam
-      - detect.ospa
-      - detect.draws
-      - detect.wiener_k
-      - detect.tuning_images
-      - detect.clean_images
-      - detect.control_pairs
+      - work/vision/pairs/${item.model}
+    params: [seed, device, "vision.models.${item.model}"]
     outs:
-      - work/vision/scores/${item.model}/attack-${item.attack}.npz
-      - work/results/vision/detect/${item.model}-${item.attack}.json
+      - work/vision/signals/${item.model}/detectors/${item.detector}.npz:
+          persist: true
+      - work/vision/scores/${item.model}/${item.detector}.csv
+      - work/results/vision/detect/${item.model}/${item.detector}.json
 
   compare:
     foreach: ${vision.models}
     do:
-      desc: Train FMD's classifiers on known and mixed attacks, and draw the gallery
+      desc: Rank the detectors, and train FMD's classifiers on known and mixed attacks
       cmd: >-
-        python -m stages.compare ${key} work/vision/clean/${key} work/vision/scores/${key}
-        work/vision/gallery/${key}.png work/results/vision/compare/${key}.json
+        python -m stages.compare ${key}
+        work/vision/scores/${key} work/results/vision/detect/${key} work/results/vision/compare/${key}.json
       deps:
         - stages/compare.py
         - perturblab/core/files.py
@@ -785,15 +789,12 @@ stages:
         - perturblab/settings/detect.py
         - perturblab/settings/models.py
         - perturblab/settings/vision.py
-        - perturblab/vision/data/clean_set.py
-        - perturblab/vision/data/storage.py
-        - perturblab/vision/evaluation/arrays.py
         - perturblab/vision/evaluation/fmd_table.py
-        - work/vision/clean/${key}
+        - perturblab/vision/evaluation/ranking.py
         - work/vision/scores/${key}
+        - work/results/vision/detect/${key}
       params: [seed, vision.attacks, detect.detectors, detect.fmd_attacks]
       outs:
-        - work/vision/gallery/${key}.png
         - work/results/vision/compare/${key}.json
 
   study:
@@ -802,11 +803,13 @@ stages:
       desc: Measure Score-CAM with weighted noise by layer and by the share of clean labels kept
       meta: {heavy: true}
       cmd: >-
-        python -m stages.study ${key} work/vision/clean/${key} work/vision/pairs/${key}
-        work/vision/scores/${key}/clean.npz work/results/vision/study/${key}.json
+        python -m stages.study ${key}
+        work/vision/plans/${key} work/vision/clean/${key} work/vision/pairs/${key}
+        work/vision/maps/${key}/all.npz work/vision/signals/${key}/study.npz work/results/vision/study/${key}.json
       deps:
         - stages/study.py
-        - stages/open_bench.py
+        - stages/support/open_benchmark.py
+        - stages/support/open_model.py
         - perturblab/core/files.py
         - perturblab/core/results.py
         - perturblab/core/runtime.py
@@ -815,90 +818,92 @@ stages:
         - perturblab/settings/detect.py
         - perturblab/settings/models.py
         - perturblab/settings/vision.py
-        - perturblab/vision/cams
+        - perturblab/vision/cams/base.py
+        - perturblab/vision/cams/channel_sampling.py
+        - perturblab/vision/cams/grad_cam.py
+        - perturblab/vision/cams/layers.py
+        - perturblab/vision/cams/lookup.py
+        - perturblab/vision/cams/score_cam.py
         - perturblab/vision/data/clean_set.py
         - perturblab/vision/data/pair_set.py
         - perturblab/vision/data/storage.py
-        - perturblab/vision/detectors
-        - perturblab/vision/evaluation/arrays.py
-        - perturblab/vision/evaluation/bench.py
+        - perturblab/vision/detectors/base.py
+        - perturblab/vision/detectors/cache.py
+        - perturblab/vision/detectors/calibration.py
+        - perturblab/vision/detectors/cam.py
+        - perturblab/vision/detectors/lookup.py
+        - perturblab/vision/detectors/state.py
+        - perturblab/vision/detectors/strength.py
+        - perturblab/vision/detectors/views.py
+        - perturblab/vision/evaluation/cam_tables.py
         - perturblab/vision/evaluation/curves.py
-        - perturblab/vision/evaluation/judge.py
-        - perturblab/vision/evaluation/measurements.py
-        - perturblab/vision/evaluation/studies.py
-        - perturblab/vision/evaluation/trial.py
-        - perturblab/vision/evaluation/tuning.py
+        - perturblab/vision/evaluation/edits.py
+        - perturblab/vision/evaluation/leaderboard.py
+        - perturblab/vision/evaluation/samples.py
         - perturblab/vision/models
         - work/inputs/vision/models/${key}.json
+        - work/vision/plans/${key}/images.json
+        - work/vision/plans/${key}/study.json
+        - work/vision/maps/${key}/all.npz
         - work/vision/clean/${key}
         - work/vision/pairs/${key}
-        - work/vision/scores/${key}/clean.npz
-      params:
-        - seed
-        - device
-        - vision.models
-        - detect.detectors
-        - detect.layers
-        - detect.exact_score_cam
-        - detect.ospa
-        - detect.draws
-        - detect.wiener_k
-        - detect.tuning_images
-        - detect.clean_images
-        - detect.study
-        - vision.attacks
+      params: [seed, device, "vision.models.${key}"]
       outs:
+        - work/vision/signals/${key}/study.npz:
+            persist: true
         - work/results/vision/study/${key}.json
 
   adaptive:
-    foreach: ${vision.models}
-    do:
-      desc: Attack each detector with full knowledge of it
-      meta: {heavy: true}
-      cmd: >-
-        python -m stages.adaptive ${key} work/vision/clean/${key} work/vision/scores/${key}/clean.npz
-        work/results/vision/adaptive/${key}.json
-      deps:
-        - stages/adaptive.py
-        - stages/open_bench.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/detect.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/cams
-        - perturblab/vision/data/clean_set.py
-        - perturblab/vision/data/storage.py
-        - perturblab/vision/detectors
-        - perturblab/vision/evaluation/adaptive.py
-        - perturblab/vision/evaluation/arrays.py
-        - perturblab/vision/evaluation/bench.py
-        - perturblab/vision/evaluation/curves.py
-        - perturblab/vision/evaluation/judge.py
-        - perturblab/vision/evaluation/measurements.py
-        - perturblab/vision/evaluation/tuning.py
-        - perturblab/vision/models
-        - work/inputs/vision/models/${key}.json
-        - work/vision/clean/${key}
-        - work/vision/scores/${key}/clean.npz
-      params:
-        - seed
-        - device
-        - vision.models
-        - detect.detectors
-        - detect.layers
-        - detect.exact_score_cam
-        - detect.ospa
-        - detect.draws
-        - detect.wiener_k
-        - detect.tuning_images
-        - detect.clean_images
-        - detect.adaptive
-      outs:
-        - work/results/vision/adaptive/${key}.json
+    desc: Attack one detector with full knowledge of it
+    matrix:
+      model: ${vision.models}
+      detector: ${detect.detectors}
+    meta: {heavy: true}
+    cmd: >-
+      python -m stages.adaptive ${item.model} ${item.detector}
+      work/vision/plans/${item.model} work/vision/clean/${item.model} work/vision/pairs/${item.model}
+      work/vision/signals/${item.model}/detectors/${item.detector}.npz
+      work/vision/adaptive/${item.model}/${item.detector}
+      work/results/vision/adaptive/${item.model}/${item.detector}.json
+    deps:
+      - stages/adaptive.py
+      - stages/support/open_benchmark.py
+      - stages/support/open_model.py
+      - perturblab/core/files.py
+      - perturblab/core/results.py
+      - perturblab/core/runtime.py
+      - perturblab/core/text.py
+      - perturblab/settings/attacks.py
+      - perturblab/settings/detect.py
+      - perturblab/settings/models.py
+      - perturblab/settings/vision.py
+      - perturblab/vision/data/clean_set.py
+      - perturblab/vision/data/pair_set.py
+      - perturblab/vision/data/storage.py
+      - perturblab/vision/detectors/base.py
+      - perturblab/vision/detectors/cache.py
+      - perturblab/vision/detectors/calibration.py
+      - perturblab/vision/detectors/lookup.py
+      - perturblab/vision/detectors/state.py
+      - perturblab/vision/detectors/views.py
+      - perturblab/vision/evaluation/adaptive.py
+      - perturblab/vision/evaluation/curves.py
+      - perturblab/vision/evaluation/edits.py
+      - perturblab/vision/evaluation/leaderboard.py
+      - perturblab/vision/evaluation/samples.py
+      - perturblab/vision/models
+      - work/inputs/vision/models/${item.model}.json
+      - work/inputs/vision/detectors/${item.detector}.json
+      - work/vision/plans/${item.model}/images.json
+      - work/vision/plans/${item.model}/detectors/${item.detector}.json
+      - work/vision/plans/${item.model}/adaptive.json
+      - work/vision/signals/${item.model}/detectors/${item.detector}.npz
+      - work/vision/clean/${item.model}
+      - work/vision/pairs/${item.model}
+    params: [seed, device, "vision.models.${item.model}"]
+    outs:
+      - work/vision/adaptive/${item.model}/${item.detector}
+      - work/results/vision/adaptive/${item.model}/${item.detector}.json
 
   tables:
     foreach: [events, vision]

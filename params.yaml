@@ -132,6 +132,7 @@ detect:
   tuning_images: 6  # the most correctly classified images that edits are tuned on
   clean_images: 0  # the fewest correctly classified images that false alarms are measured on; never fewer than the pairs
   control_pairs: 0  # pairs that get a twin with random noise of the same size
+  edit_images: 2  # clean images that get each harmless edit, such as JPEG or blur
   study:  # Score-CAM with weighted noise, by layer and by OSPA
     models: null  # null: the first model
     attacks: null  # null: BIM and L2 PGD

@@ -24,7 +24,12 @@ from .vision.attacks.robustness import robust_accuracy as robust_accuracy
 from .vision.data.cleaning import clean_set as clean_set
 from .vision.data.pair_set import PairSet as PairSet
 from .vision.detectors.base import Detector as Detector
+from .vision.detectors.base import SignalDetector as SignalDetector
+from .vision.detectors.views import ViewDetector as ViewDetector
+from .vision.evaluation.benchmark import Leaderboard as Leaderboard
+from .vision.evaluation.benchmark import benchmark as benchmark
 from .vision.guard import Guard as Guard
+from .vision.guard import Verdict as Verdict
 from .vision.models.classifier import Classifier as Classifier
 from .vision.models.load import load_classifier as load_classifier
 

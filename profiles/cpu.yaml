@@ -67,9 +67,11 @@ vision:
   robustness: {strengths: [1/2550, 1/1020, 1/510, 1/255], norm: linf, attacks: [apgd, cw_linf], images: 50}
 
 detect:
+  exact_score_cam: false
   draws: 10
   tuning_images: 50
   clean_images: 60
   control_pairs: 20
+  edit_images: 50
   study: {models: null, attacks: null, pairs: 50, layers: null, ospa: [0.6, 0.7, 0.8, 0.9, 0.95]}
   adaptive: {models: null, images: 20, steps: 40, strength: 8/255}

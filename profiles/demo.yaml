@@ -67,10 +67,12 @@ vision:
     images: 8
 
 detect:
+  exact_score_cam: false
   draws: 1
   tuning_images: 6
   clean_images: 0
   control_pairs: 0
+  edit_images: 2
   study:  # Score-CAM with weighted noise, by layer and by OSPA
     models: null  # null: the first model
     attacks: null  # null: BIM and L2 PGD

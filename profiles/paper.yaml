@@ -104,9 +104,11 @@ vision:
   robustness: {strengths: [1/2550, 1/1020, 1/510, 1/255], norm: linf, attacks: [autoattack], images: 500}
 
 detect:
+  exact_score_cam: true
   draws: 10
   tuning_images: 200
   clean_images: 500
   control_pairs: 200
+  edit_images: 200
   study: {models: [resnet101], attacks: null, pairs: 500, layers: null, ospa: [0.6, 0.7, 0.8, 0.9, 0.95]}
   adaptive: {models: [resnet50], images: 200, steps: 100, strength: 8/255}

@@ -5,6 +5,8 @@ from typing import Literal
 
 from perturblab.core.console import run_script
 from perturblab.core.files import atomic_path
+from perturblab.settings.attacks import AttackSettings
+from perturblab.settings.detect import DetectorSettings
 from perturblab.settings.events import EventSettings
 from perturblab.settings.load import Settings, check_inputs, load_settings
 from stages.support.stamps import any_models_code, write_stamp
@@ -36,12 +38,13 @@ def stamp_vision(settings: Settings, stamps: Path) -> None:
     write_stamp(stamps / "images.json", vision.images)
     for name, model in vision.models.items():
         write_stamp(stamps / "models" / f"{name}.json", model)
-    attacks = {f"attacks/{name}": [attack] for name, attack in vision.attacks.items()}
-    attacks["robustness"] = list(vision.robustness.named.values())
-    for name, group in attacks.items():
-        for attack in group:
-            attack.check_plugins()
-        write_stamp(stamps / f"{name}.json", *group, code=[attack.code for attack in group])
+    methods: dict[str, list[AttackSettings | DetectorSettings]] = {"robustness": [*vision.robustness.named.values()]}
+    methods |= {f"attacks/{name}": [attack] for name, attack in vision.attacks.items()}
+    methods |= {f"detectors/{name}": [detector] for name, detector in settings.detect.detectors.items()}
+    for name, group in methods.items():
+        for method in group:
+            method.check_plugins()
+        write_stamp(stamps / f"{name}.json", *group, code=[method.code for method in group])
 
 
 if __name__ == "__main__":

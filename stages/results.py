@@ -42,7 +42,7 @@ def result_files(settings: Settings, track: str) -> list[str]:
             names += [f"{stage}/{model}" for stage in stages]
     else:
         models = settings.vision.models
-        pair_sets = [f"{model}-{attack}" for model, attack in product(models, settings.vision.attacks)]
-        names = [*map("/".join, product(("attack", "detect"), pair_sets))]
-        names += map("/".join, product(("robustness", "compare", "study", "adaptive"), models))
+        names = [f"attack/{model}-{attack}" for model, attack in product(models, settings.vision.attacks)]
+        names += map("/".join, product(("detect", "adaptive"), models, settings.detect.detectors))
+        names += map("/".join, product(("robustness", "compare", "study"), models))
     return [f"{name}.json" for name in names]
