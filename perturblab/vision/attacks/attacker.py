@@ -28,7 +28,7 @@ _ROUNDING = 2.0**-24
 
 
 class NotApplicableError(InputError):
-    """The attack makes no sense for this model, as a grey one for a model that sees no colour."""
+    """The attack gives no pairs for this model: it never fools it, or makes no sense, as a grey one on grey images."""
 
 
 def build_attack(

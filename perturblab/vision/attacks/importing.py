@@ -109,14 +109,14 @@ def _write(
 ) -> PairSet:
     indices = np.array([index for index in examples if clean.correct[index]], dtype=int)
     eight_bit = all(_is_eight_bit(examples[index]()) for index in indices)
-    folder, sizes, narrow, strays = scratch.path / "pairs", [], 0, 0
+    folder, sizes, narrow = scratch.path / "pairs", [], 0
     folder.mkdir()
     shards = [indices[start : start + SHARD_IMAGES] for start in range(0, len(indices), SHARD_IMAGES)]
     for number, rows in enumerate(shards):
         pixels = np.stack([as_floats(examples[index]()) for index in rows]).clip(0, 1)
         pixels = as_floats(as_bytes(pixels)) if eight_bit else pixels
-        twin, other = (np.square(pixels - as_floats(clean.images[some])).sum((1, 2, 3)) for some in (rows, rows - 1))
-        strays += np.sum(other < twin)
+        if not number:
+            _check_order(pixels, rows, clean)
         logits, labels = model.logits(pixels), torch.from_numpy(clean.labels[rows])
         lead = margin(logits, labels).numpy()
         fooled = lead < 0
@@ -128,10 +128,6 @@ def _write(
         np.save(shard_path(folder, number), records)
         sizes += records[norm].tolist()
         narrow += np.sum(fooled & (lead >= -MIN_MARGIN))
-    if strays >= max(2, len(indices) / 4):
-        raise InputError(
-            f"{strays} of {len(indices)} examples are nearer to another image than to their own; check the order"
-        )
     if not sizes:
         raise InputError(
             f"none of the {len(examples)} examples fools the model on an image that it gets right. "
@@ -154,6 +150,18 @@ def _write(
     figures = {"norm": norm, "strength": max(sizes), "shards": len(shards), "attempted": len(indices), "note": note}
     write_header(folder, "pairs", header | {"fingerprint": content} | figures)
     return PairSet(folder, clean, scratch)
+
+
+def _check_order(pixels: np.ndarray, rows: np.ndarray, clean: CleanSet) -> None:
+    """Examples that were shuffled would all pass as successes. A sample of their values tells."""
+    chosen = np.random.default_rng(0).permutation(pixels[0].size)[:1024]
+    some, everyone = (
+        torch.from_numpy(as_floats(batch.reshape(len(batch), -1)[:, chosen])) for batch in (pixels, clean.images)
+    )
+    distances = torch.cdist(some, everyone)
+    strays = int((2 * distances.amin(1) < distances[range(len(rows)), rows]).sum())
+    if strays > len(rows) / 2:
+        raise InputError(f"{strays} of the first {len(rows)} examples lie nearer to another image; check their order")
 
 
 def _images(side: Side, model: Classifier) -> Any:

@@ -20,7 +20,7 @@ from perturblab.core.files import atomic_path
 from perturblab.core.fingerprints import code_digest, file_digest, fingerprint
 from perturblab.settings.attacks import ATTACKS, AttackSettings, TuningSettings
 from perturblab.settings.vision import ImageSettings
-from perturblab.vision.attacks.attacker import Attacker, build_attack
+from perturblab.vision.attacks.attacker import Attacker, NotApplicableError, build_attack
 from perturblab.vision.attacks.base import Attack
 from perturblab.vision.attacks.tuning import raised, tune
 from perturblab.vision.data.clean_set import CleanSet
@@ -151,7 +151,7 @@ def _write_pairs(
             attempted += int(np.sum(indices <= found[-1])) if made == count else len(indices)
             bar.update(len(found))
     if not made:
-        raise InputError(
+        raise NotApplicableError(
             f"the attack fooled the model on none of {attempted} images at strength {header['strength']:g}"
         )
     if note := _note(header, tuning, made, attempted, clean):

@@ -1,3 +1,6 @@
+import os
+import sys
+
 import numpy as np
 import pytest
 from scipy.io import savemat
@@ -12,7 +15,7 @@ def listed(folder, names, table=None, **settings):
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
     if table is not None:
-        (folder / "Labels.CSV").write_bytes(table.encode())
+        (folder / "Labels.CSV").write_bytes(table if isinstance(table, bytes) else table.encode())
     return list_images(ImageSettings(folder=folder, **settings))
 
 
@@ -30,6 +33,8 @@ def labels(images):
         'path, class\n"C:\\photos\\images\\1.jpg", 2\n./images/猫 2.PNG, 1\n',
         ",file,label\n0,1.jpg,2\n1,猫 2.PNG,1\n",
         "1.jpg 2\n猫 2.PNG   1\n",
+        "文件名,来源,标签\n1.jpg,网络,2\n猫 2.PNG,相机,1\n".encode("gbk"),
+        "file\tlabel\r\n1.jpg\t2\r\n猫 2.PNG\t1\r\n".encode("utf-16"),
     ],
 )
 def test_label_tables_as_people_save_them(tmp_path, table):
@@ -105,3 +110,29 @@ def test_missing_and_empty_folders(tmp_path):
         listed(tmp_path / "absent", [])
     with pytest.raises(InputError, match="no image files"):
         listed(tmp_path, ["notes.txt"])
+
+
+@pytest.mark.parametrize("row", ["{name}.jpg {label}", "{name} {label}", "{label} {name}.jpg"])
+def test_names_and_labels_may_both_hold_spaces(tmp_path, row):
+    expected = {"a": "sea lion", "a b": "fox", "my third photo": "little blue heron"}
+    table = "\n".join(row.format(name=name, label=label) for name, label in expected.items())
+    found = labels(listed(tmp_path, [f"{name}.jpg" for name in expected], table))
+    assert found == {f"{name}.jpg": label for name, label in expected.items()}
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems keep file names as text")
+def test_file_names_in_gbk(tmp_path):
+    names = [os.fsdecode(name.encode("gbk")) for name in ("海豹/照片.jpg", "狐狸/照片.jpg")]
+    listed(tmp_path / "in", names).save(tmp_path / "out")
+    images = ImageList.load(tmp_path / "out")
+    assert labels(images) == {"海豹/照片.jpg": "海豹", "狐狸/照片.jpg": "狐狸"}
+    assert all(entry.path(tmp_path / "in").is_file() for entry in images.entries)
+
+
+def test_linked_class_folders_are_followed_and_broken_ones_listed(tmp_path):
+    listed(tmp_path / "disk", ["one/1.jpg", "two/1.jpg"])
+    (tmp_path / "in").mkdir()
+    for name, target in (("cat", "one"), ("dog", "two"), ("fox", "unplugged")):
+        (tmp_path / "in" / name).symlink_to(tmp_path / "disk" / target)
+    images = listed(tmp_path / "in", [])
+    assert (labels(images), images.skipped) == ({"cat/1.jpg": "cat", "dog/1.jpg": "dog"}, {"fox": "a link to nothing"})

@@ -103,7 +103,15 @@ def test_a_grey_model_takes_rgb_images():
 
 @pytest.mark.parametrize(
     ("head", "message"),
-    [(nn.Softmax(1), "returns probabilities"), (nn.Linear(5, 2), "check input_size"), (nn.Flatten(0), "one tensor")],
+    [
+        (nn.Softmax(1), "returns probabilities"),
+        (nn.Sigmoid(), "returns probabilities"),
+        (nn.Sequential(nn.Linear(12, 4), nn.Tanh(), nn.Sigmoid(), nn.Flatten()), "returns probabilities"),
+        (nn.Hardtanh(0, 1), "returns probabilities"),
+        (nn.Linear(12, 1), "has one output"),
+        (nn.Linear(5, 2), "check input_size"),
+        (nn.Flatten(0), "one tensor"),
+    ],
 )
 def test_unusable_networks_are_refused(head, message):
     with pytest.raises(InputError, match=message):
@@ -116,3 +124,18 @@ def test_preprocessing_is_timms_except_at_the_input_size():
     by_hand = Image.fromarray(pixels).resize((44, 32), Image.Resampling.BICUBIC).crop((8, 2, 36, 30))
     assert np.array_equal(preprocessing(Image.fromarray(pixels)).transpose(1, 2, 0), by_hand)
     assert np.array_equal(preprocessing(Image.fromarray(pixels[:28, :28])).transpose(1, 2, 0), pixels[:28, :28])
+
+
+def test_hidden_layers_of_many_images(classifier):
+    images = torch.randint(256, (classifier.batch_size + 3, *classifier.input_shape), dtype=torch.uint8)
+    layers = classifier.hidden(images, ["stem", "head"])
+    assert {"stem", "head.1"} < set(classifier.layer_names)
+    assert layers["stem"].shape == (len(images), 8, 10, 12)
+    torch.testing.assert_close(layers["head"], classifier.logits(images), atol=1e-4, rtol=0)
+
+
+def test_tf32_is_off_only_for_the_length_of_a_block():
+    convolutions = torch.backends.cudnn.conv
+    with full_precision(torch.device("cuda")):
+        assert convolutions.fp32_precision == "ieee"
+    assert (convolutions.fp32_precision, torch.backends.cudnn.allow_tf32) == ("tf32", True)
