@@ -1,6 +1,7 @@
 """Turn users' labels into a model's class indices, and catch labels that are not that model's."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -74,4 +75,4 @@ def _renumbered_accuracy(labels: np.ndarray, predictions: np.ndarray) -> float:
 
 
 def _plain(name: str) -> str:
-    return " ".join(name.casefold().replace("_", " ").split())
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().replace("_", " ").split())

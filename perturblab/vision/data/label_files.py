@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import chain, islice
@@ -85,7 +86,7 @@ class _ImageNames:
         self._exact = set(names)
         self._spellings: dict[str, list[str]] = defaultdict(list)
         for name in names:
-            parts = name.casefold().split("/")
+            parts = _plain(name).split("/")
             for start in range(len(parts)):
                 tail = "/".join(parts[start:])
                 self._spellings[tail].append(name)
@@ -95,7 +96,7 @@ class _ImageNames:
         cell = cell.replace("\\", "/")
         if cell in self._exact:
             return [cell]
-        parts = cell.casefold().split("/")[-20:]
+        parts = _plain(cell).split("/")[-20:]
         for start in range(len(parts)):
             tail = "/".join(parts[start:])
             # Leading folders may be dropped only down to an image's whole path: cat/1.png is not dog/1.png.
@@ -143,6 +144,11 @@ def _layout(text: str, images: _ImageNames, path: Path) -> tuple[str, int]:
             # Row numbers and labels can pass for the stems of numbered files, so whole file names come first.
             return max(named, key=lambda layout: (any(map(_has_image_suffix, named[layout])), len(named[layout])))
     raise InputError("no row names an image of the folder; expected rows such as `photo.jpg,305`", path)
+
+
+def _plain(name: str) -> str:
+    """macOS stores an accent apart from its letter, and spreadsheets may hold spaces that do not break."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def _has_image_suffix(cell: str) -> bool:

@@ -28,6 +28,7 @@ def labels(images):
     [
         "filename,label\n1.jpg,2\n猫 2.PNG,1\n",
         "1.jpg,2\n猫 2.PNG,1",
+        "1.jpg,2\n猫\u00a0２.PNG,1",
         "\ufeffMy photos\r\n\r\nLabel;File Name;;\r\n2;1.JPG;;\r\n;;;\r\n1;猫 2.png;;\r\n",
         "id\tcamera\tTrue Label\n1\tx\t2\n猫 2\ty\t1\n",
         'path, class\n"C:\\photos\\images\\1.jpg", 2\n./images/猫 2.PNG, 1\n',
