@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
-from fractions import Fraction
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -83,9 +82,12 @@ STANDARD: dict[str, Mapping[str, Any]] = {
 
 
 def _number(value: Any) -> Any:
+    if not isinstance(value, str):
+        return value
+    numerator, slash, denominator = value.partition("/")
     try:
-        return float(Fraction(value.replace(" ", ""))) if isinstance(value, str) else value
-    except (ValueError, ZeroDivisionError, OverflowError):
+        return float(numerator) / float(denominator if slash else 1)
+    except (ValueError, ZeroDivisionError):
         raise ValueError("expected a number or a fraction, such as 0.5 or 8/255") from None
 
 
@@ -251,9 +253,9 @@ def parse_choice(text: str) -> dict[str, Any]:
 
 
 def _value(text: str) -> Any:
-    with suppress(ZeroDivisionError):
-        if re.fullmatch(r"[\d.]+/\d+", text):
-            return float(text.partition("/")[0]) / int(text.partition("/")[2])
+    if "/" in text:
+        with suppress(ValueError):
+            return _number(text)
     try:
         return YAML(typ="safe").load(text) if text else True
     except YAMLError:

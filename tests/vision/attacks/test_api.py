@@ -132,6 +132,7 @@ def test_the_form_of_the_command_line():
     assert attack.options == {"max_iter": 20, "step": 0.5, "loss": "dlr"}
     family = named_attacks(["cw_l2", "standard,max_iter=2"])["transfer"]
     assert (family.eight_bit, family.raise_strength, family.options) == (True, True, {"decay": 1, "max_iter": 2})
+    assert AttackSettings(method="apgd", strength="0.1 / 255").strength == 0.1 / 255
     assert not AttackSettings.parse("standard/eot,strength=2/255").raise_strength
     assert AttackSettings(method="AutoAttack", norm="linf").method == "autoattack"
     with pytest.raises(InputError, match="name one family of the suite"):
