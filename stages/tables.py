@@ -12,7 +12,7 @@ from stages.results import result_files
 def main(track: str, results: Path, metrics: Path, readable: Path) -> None:
     settings = load_settings()
     rows = [row for name in result_files(settings, track) for row in read_rows(results / name)]
-    write_tables(rows, track, settings.profile, metrics, readable)
+    write_tables(rows, track, settings.model_dump(mode="json"), metrics, readable)
 
 
 if __name__ == "__main__":

@@ -73,13 +73,14 @@ class Selectors(Section):
 class Site(Section):
     lists: list[Listing] = Field(min_length=1)
     articles: re.Pattern[str]
-    hosts: frozenset[HostName] = frozenset()
+    hosts: tuple[HostName, ...] = ()
     selectors: Selectors = Selectors()
 
     @property
     def all_hosts(self) -> frozenset[str]:
         """The only hosts that the site's requests may go to: those of its lists, and `hosts`."""
-        return self.hosts | {host_of(url) for listing in self.lists for url in (listing.url, listing.more) if url}
+        listed = (host_of(url) for listing in self.lists for url in (listing.url, listing.more) if url)
+        return frozenset([*self.hosts, *listed])
 
     def has_article(self, url: str) -> bool:
         return bool(self.articles.search(url)) and host_of(url) in self.all_hosts
