@@ -86,10 +86,10 @@ class ArticleReader:
             except NoArticle as error:
                 failure = error
                 continue
-            is_titled_alike = bool(before) and same_title(before[0].title, part.title)
-            if not (part.text or is_titled_alike or (following and not before)):  # those two are pages of pictures
+            is_alike = bool(before) and same_title(before[0].title, part.title) and part.date in (None, before[0].date)
+            if not (part.text or is_alike or (following and not before)):  # those two are pages of pictures
                 failure = no_text(site.selectors)
-            elif before and not (is_titled_alike or is_page_number(url, reading.address, len(before) + 1)):
+            elif before and not (is_alike or is_page_number(url, reading.address, len(before) + 1)):
                 return None  # a last page's "next page" often leads to another article
             elif part.text and any(part.text == earlier.text for earlier in before):
                 # The pager is that of the comments, or a_1.html is the first page again and a_2.html is still to come.

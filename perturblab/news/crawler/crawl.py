@@ -58,6 +58,7 @@ class _Crawl:
         self._kept: dict[str, Article] = {}
         self._readings: dict[str, Reading] = {}
         self._tried: set[str] = set()
+        self._listed: set[str] = set()
         self._list_problems: defaultdict[str, list[str]] = defaultdict(list)
 
     def close(self) -> None:
@@ -81,6 +82,7 @@ class _Crawl:
             for listing in site.lists
         ]
         for name, walk in walks:
+            self._listed |= walk.result().listed
             if problem := walk.result().problem:
                 self._list_problems[name].append(problem)
         in_turn = zip_longest(*(walk.result().links for _, walk in walks))
@@ -198,7 +200,9 @@ class _Crawl:
                 name, failure = self._site_of(url), reading.failure
                 pages[name, str(failure)].append(reading.stopped_at)
                 empty[name] += isinstance(failure, NoArticle)
-                if _is_outage(failure) or (empty[name] >= _EMPTY_PAGES and name not in growing):
+                # A page that has left the lists may have been withdrawn, and would mark its site for ever.
+                is_outage = _is_outage(failure) and url in self._listed
+                if is_outage or (empty[name] >= _EMPTY_PAGES and name not in growing):
                     failed.add(name)
         problems = defaultdict(list, {name: list(found) for name, found in self._list_problems.items()})
         for (name, reason), urls in pages.items():

@@ -20,6 +20,8 @@ _ESCAPE = re.compile(r"\\+(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|/)")
 class Walk:
     links: list[str]
     """What the walk found, newest first, followed by what earlier walks had found."""
+    listed: set[str]
+    """Those that this walk saw."""
     problem: str | None
 
 
@@ -40,7 +42,7 @@ def walk_list(fetcher: Fetcher, site: Site, listing: Listing, known: list[str]) 
         found += links
         if barren == _BARREN_PAGES:
             break
-    return Walk(list(dict.fromkeys(found + known)), problem)
+    return Walk(list(dict.fromkeys(found + known)), set(found), problem)
 
 
 def article_links(page: Page, site: Site, listing: Listing) -> list[str]:

@@ -13,6 +13,8 @@ _PAGER = re.compile(
     r"(?:[\W\d]|[上下前后後]一?[页頁]|[首尾末][页頁]|[第共页頁]|(?:阅读|显示|查看|余下)?全文|next|prev(?:ious)?|page)+",
     re.IGNORECASE,
 )
+# TRS, the publishing system of many Chinese state sites, draws its pager by this call: count, index, name, extension.
+_SCRIPT_PAGER = re.compile(r"""createPageHTML\(\s*(\d{1,4})\s*,\s*(\d{1,4})\s*,\s*["'](\w+)["']\s*,\s*["'](\w+)["']""")
 _EXTENSION = r"\.[a-z]{3,5}"
 _TITLE_COUNTER = re.compile(r"\s*[(（\[【]第?\d+(?:/\d+)?[页頁]?[)）\]】]$")
 _FEWEST_ENTRIES = 5
@@ -28,6 +30,10 @@ def pager_links(tree: HtmlElement) -> Iterator[tuple[str, bool]]:
         says_next = bool(_NEXT.fullmatch(label))
         if says_next or not label or _PAGER.fullmatch(label):
             yield anchor.get("href"), says_next
+    for script in tree.iter("script"):
+        for count, index, name, extension in _SCRIPT_PAGER.findall(script.text or ""):
+            if int(index) + 1 < int(count):
+                yield f"{name}_{int(index) + 1}.{extension}", False
 
 
 def is_page_number(url: str, first: str, number: int) -> bool:

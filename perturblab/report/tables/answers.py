@@ -1,13 +1,13 @@
 """The questions that a run is started for, answered in words: the best method, how surely, and the papers."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from statistics import fmean
 
 from perturblab.core.results import Row
 from perturblab.report.tables.grid import Grid, figure, grids
 from perturblab.report.tables.table import Table, grouped
-from perturblab.report.tables.terms import term
+from perturblab.report.tables.terms import Term, term
 
 _SIGNIFICANT = 0.05
 _PAPERS = "Against the papers"
@@ -116,6 +116,8 @@ def _detector(model: str, tables: Mapping[str, Table]) -> Answer:
     }
     result += f", worst attack {_written(best, f'worst_{measure}')}" * (attacks > 1)
     narrow = grids(table, (f"mean_{measure}", f"worst_{measure}", "false_alarms_N"))[0]
+    labels = ("Detector", "Mean", "Worst attack", "False alarms")
+    narrow = replace(narrow, header=list(map(Term, labels[: len(narrow.header)])))
     return Answer("Best detector", model, _winner(table, "detector"), result, doubt, details, grids(table)[0], narrow)
 
 

@@ -24,8 +24,8 @@ _SYMBOLS = str.maketrans(
 def as_latex(grids: Sequence[Grid]) -> str:
     body = "\n\n".join(map(_table, grids))
     packages = ["booktabs", *["longtable"] * (r"\begin{longtable}" in body), *["graphicx"] * (r"\rotatebox" in body)]
-    packages += ["ctex"] * any(east_asian_width(character) == "W" for character in body)
-    return f"% Needs \\usepackage{{{', '.join(packages)}}}{' and XeLaTeX' * ('ctex' in packages)}.\n{body}\n"
+    packages += ["xeCJK"] * any(east_asian_width(character) == "W" for character in body)
+    return f"% Needs \\usepackage{{{', '.join(packages)}}}{' and XeLaTeX' * ('xeCJK' in packages)}.\n{body}\n"
 
 
 def _table(grid: Grid) -> str:

@@ -217,6 +217,30 @@ def test_a_later_page_that_fails_is_reported_and_added_by_the_next_crawl(server,
     assert (texts(last), last.problems) == (["甲\n乙"], {})
 
 
+def test_a_pager_that_a_script_draws_is_followed(server, run):
+    server.routes["/list/1"] = '<a href="/a/t1.html">x</a>'
+    for index, (name, text) in enumerate({"t1": "甲", "t1_1": "乙", "t1_2": "丙"}.items()):
+        server.routes[f"/a/{name}.html"] = part(text, f'<script>createPageHTML(3, {index}, "t1", "html");</script>')
+    snapshot = run(news=site(server) | {"articles": "/a/t"})
+    assert (texts(snapshot), snapshot.problems) == (["甲\n乙\n丙"], {})
+
+
+def test_daily_bulletins_of_one_title_stay_apart(server, run):
+    publish(server, [1, 2])
+    server.routes["/a/1"] += '<a href="2">下一页</a>'
+    server.routes["/a/2"] = server.routes["/a/2"].replace("标题2", "标题1")
+    assert texts(run(news=site(server))) == ["正文1。", "正文2。"]
+
+
+def test_a_withdrawn_page_does_not_mark_its_site_for_ever(server, run):
+    publish(server, [1, 2])
+    server.routes["/a/2"] = 403
+    assert run(news=site(server)).failed == ["news"]
+    server.routes["/list/1"] = '<a href="/a/1">x</a>'
+    later = run("two", news=site(server))
+    assert (later.failed, "/a/2: HTTP 403" in later.problems["news"]) == ([], True)
+
+
 def test_the_servers_charset_is_used_and_archived(server, run):
     publish(server, [1])
     page, headers = part("Да").encode("cp1251", "ignore"), {"Content-Type": "text/html; charset=windows-1251"}
