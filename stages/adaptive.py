@@ -13,11 +13,13 @@ def main(
 ) -> None:
     rows: list[Row] = []
     if plan := json.loads((plans / "adaptive.json").read_bytes()):  # the other models need not wait for torch
-        from perturblab.vision.evaluation.adaptive import adaptive_rows
+        from perturblab.vision.evaluation.adaptive import AdaptiveAttack
         from stages.support.open_benchmark import open_evaluation, open_images
 
         evaluation = open_evaluation(open_images(model, plans, clean, pairs), detector, plans, cache)
-        rows += adaptive_rows(evaluation, AdaptiveSettings(**plan), {"model": model, "detector": detector})
+        attack = AdaptiveAttack(evaluation, AdaptiveSettings(**plan))
+        rows += attack.rows({"model": model, "detector": detector})
+        attack.save(out)
     out.mkdir(parents=True, exist_ok=True)
     write_rows(results, rows)
 

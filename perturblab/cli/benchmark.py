@@ -9,6 +9,7 @@ from typer.core import TyperCommand
 
 from perturblab.core.console import new_app, print_json
 from perturblab.core.errors import InputError
+from perturblab.settings.attacks import parse_choice
 from perturblab.settings.detect import NAMED_DETECTORS
 
 logger = logging.getLogger(__name__)
@@ -64,6 +65,9 @@ def benchmark(
     clean_images: Annotated[int, Option(min=0, help="The fewest images that false alarms are measured on.")] = 200,
     control_pairs: Annotated[int, Option(min=0, help="Pairs that get a twin with random noise.")] = 100,
     edit_images: Annotated[int | None, Option(min=0, help="Images for harmless edits.  [100 with standard]")] = None,
+    adaptive: Annotated[
+        str | None, Option(help="Attack each detector knowingly too, as in images=40,strength=8/255,steps=50.")
+    ] = None,
     seed: Seed = 0,
     device: Device = "auto",
 ) -> None:
@@ -84,12 +88,15 @@ def benchmark(
         clean_images=clean_images,
         control_pairs=control_pairs,
         edit_images=edit_images,
+        adaptive=None if adaptive is None else dict(list(parse_choice(f",{adaptive}").items())[1:]),
         seed=seed,
         device=start_on(device),
         out=out,
     )
     for line in board:
         print_json(line)
+    for line in board.adaptive:
+        print_json({"attack": "adaptive"} | line)
     for line in board.ranking:
         shown = [
             name for name in line if name.startswith(("mean_detected_5", "worst_detected_5", "mean_au", "worst_ed"))

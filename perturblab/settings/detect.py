@@ -147,6 +147,8 @@ class AdaptiveSettings(Section):
     """None is the first model."""
     images: PositiveInt = 100
     steps: int = Field(default=100, ge=2)
+    """Of each descent. It stops early once the image looks clean."""
+    restarts: NonNegativeInt = 2
     strength: Annotated[Strength, Field(lt=1)] = 8 / 255
 
 

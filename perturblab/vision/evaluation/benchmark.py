@@ -15,7 +15,7 @@ from perturblab.core.files import write_csv
 from perturblab.core.fingerprints import fingerprint
 from perturblab.core.results import Row
 from perturblab.settings.attacks import STANDARD, AttackSettings, named_attacks
-from perturblab.settings.detect import SampleSizes
+from perturblab.settings.detect import AdaptiveSettings, SampleSizes
 from perturblab.vision.attacks.attacker import NotApplicableError
 from perturblab.vision.attacks.pairs import attack
 from perturblab.vision.data.clean_set import CleanSet
@@ -24,6 +24,7 @@ from perturblab.vision.data.pair_set import PairSet
 from perturblab.vision.data.storage import claim, write_header
 from perturblab.vision.detectors.cache import ImageCache
 from perturblab.vision.detectors.lookup import DetectorChoice, build_detector, named_detectors
+from perturblab.vision.evaluation.adaptive import AdaptiveAttack
 from perturblab.vision.evaluation.leaderboard import SCORE_COLUMNS, Evaluation
 from perturblab.vision.evaluation.ranking import ranking_rows
 from perturblab.vision.evaluation.samples import BenchmarkImages
@@ -39,18 +40,22 @@ _EDIT_IMAGES = 100
 
 
 class Leaderboard(list[dict[str, Any]]):
-    """A dict for each attack and detector. `ranking`, `edits`, `roc` and `scores` are lists of dicts too."""
+    """A dict for each attack and detector. The other tables are lists of dicts too."""
 
     def __init__(self, rows: Iterable[Row], scores: Iterable[dict[str, Any]]) -> None:
         self.rows, self.scores = list(rows), list(scores)
         super().__init__(self._table("detectors"))
         self.ranking, self.edits, self.roc = map(self._table, ("ranking", "edits", "roc"))
+        self.adaptive, self.adaptive_budgets = map(self._table, ("adaptive", "adaptive_budgets"))
 
     def save(self, folder: str | Path) -> None:
-        """Write leaderboard.csv, ranking.csv, edits.csv, roc.csv and scores.csv."""
+        """Write leaderboard.csv, scores.csv and a file for each other table that has rows."""
         folder = _claimed(Path(folder))
-        for name, table in {"leaderboard": self, "ranking": self.ranking, "edits": self.edits, "roc": self.roc}.items():
-            write_csv(folder / f"{name}.csv", list(dict.fromkeys(key for line in table for key in line)), table)
+        for name in ("leaderboard", "ranking", "edits", "roc", "adaptive", "adaptive_budgets"):
+            if table := getattr(self, name, self):
+                write_csv(folder / f"{name}.csv", list(dict.fromkeys(key for line in table for key in line)), table)
+            else:
+                (folder / f"{name}.csv").unlink(missing_ok=True)  # of an earlier run
         write_csv(folder / "scores.csv", SCORE_COLUMNS, self.scores)
 
     def _table(self, name: str) -> list[dict[str, Any]]:
@@ -72,6 +77,7 @@ def benchmark(
     clean_images: int = 200,
     control_pairs: int = 100,
     edit_images: int | None = None,
+    adaptive: Mapping[str, Any] | None = None,
     seed: int = 0,
     device: torch.device | str | None = None,
     out: str | Path | None = None,
@@ -80,6 +86,7 @@ def benchmark(
 
     Without `images`, the clean images are those of the first pair set. Harmless edits are made on `edit_images` images:
     by default 100 with the standard suite, and otherwise none. `out` gets the tables, and lets the same call resume.
+    `adaptive`, such as {"images": 40, "strength": 8 / 255}, also attacks each detector with full knowledge of it.
     """
     chosen = attacks_by_name(attacks)
     if edit_images is None:
@@ -87,6 +94,7 @@ def benchmark(
     counts = {"tuning_images": tuning_images, "clean_images": clean_images, "control_pairs": control_pairs}
     try:
         sizes = SampleSizes(**counts, edit_images=edit_images)
+        adaptive_settings = None if adaptive is None else AdaptiveSettings(**adaptive)
     except ValidationError as error:
         raise InputError(explain(error)) from None
     folder = None if out is None else _claimed(Path(out))
@@ -111,6 +119,11 @@ def benchmark(
                 evaluation = Evaluation(detector, benchmark_images, cache)
                 rows += evaluation.rows({}, name)
                 scores += evaluation.image_scores(name)
+                if adaptive_settings:
+                    aware = AdaptiveAttack(evaluation, adaptive_settings)
+                    rows += aware.rows({"detector": name})
+                    if folder:
+                        aware.save(folder / "adaptive" / _file_name(name))
             del detector.image_cache
     finally:
         if folder:
@@ -128,10 +141,9 @@ def pair_sets_of(
     made = {}
     for name, choice in attacks.items():
         logger.info("attack %s", name)
-        safe = name if re.fullmatch(r"\w+", name) else f"{re.split(r'[^A-Za-z0-9_]', name)[0]}-{fingerprint(name)[:8]}"
         try:
             if not isinstance(choice, PairSet):
-                choice = attack(model, clean, choice, pairs=pairs, seed=seed, out=folder and folder / safe)
+                choice = attack(model, clean, choice, pairs=pairs, seed=seed, out=folder and folder / _file_name(name))
             made[name] = choice
         except NotApplicableError as error:
             if name not in STANDARD:
@@ -160,6 +172,10 @@ def attacks_by_name(attacks: Any) -> dict[str, Any]:
     if not named:
         raise InputError("name at least one attack")
     return named
+
+
+def _file_name(name: str) -> str:
+    return name if re.fullmatch(r"\w+", name) else f"{re.split(r'[^A-Za-z0-9_]', name)[0]}-{fingerprint(name)[:8]}"
 
 
 def _holds_pairs(folder: Path) -> bool:

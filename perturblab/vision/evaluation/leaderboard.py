@@ -130,7 +130,6 @@ class FoldThresholds:
         self._calibrations = [calibrate(self._detector, signals[chosen], pool.photos[chosen]) for chosen in others]
         self._clean_signals, photos = signals[folds >= 0], pool.photos[folds >= 0]
         self.clean = Scores(self.scores(self._clean_signals, photos), photos)
-        self.scale = self._detector.fit_scale(signals)
 
     def scores(self, signals: Tensor, photos: np.ndarray) -> np.ndarray:
         """Of images that were made from these photos."""

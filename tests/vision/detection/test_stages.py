@@ -36,7 +36,7 @@ def plan(model_file, with_example):
             "attacks": {attack: {"method": attack} for attack in ATTACKS},
         }
         detect = {"detectors": DETECTORS, "draws": 2, "clean_images": 0, "control_pairs": 5, "edit_images": 5}
-        detect |= {"adaptive": {"images": 2, "steps": 2}, "study": {"pairs": 20}}
+        detect |= {"adaptive": {"images": 2, "steps": 2, "restarts": 0}, "study": {"pairs": 20}}
         write_json(Path("params.yaml"), {"device": "cpu", "vision": vision, "detect": detect | changes})
         stage("plan", Path("plans"))
         return {path.stem: path.read_bytes() for path in Path("plans").rglob("*.json")}
@@ -89,7 +89,7 @@ def test_the_stages_write_every_table_and_repeat_no_work(plan, work, monkeypatch
     counts = Counter(row.table for row in rows)
     assert counts.pop("roc") <= 20 * 14
     papers = {"cam": 6, "fmd": 12, "fmd_mixed": 18, "cam_layers": 3, "ospa": 5}
-    assert counts == papers | {"detectors": 14, "edits": 49, "ranking": 7, "adaptive": 7}
+    assert counts == papers | {"detectors": 14, "edits": 49, "ranking": 7, "adaptive": 7, "adaptive_budgets": 21}
     strengths = [row.values["strength"] for row in rows if row.table == "ospa"]
     assert strengths[0] > strengths[-1]
     assert Image.open("gallery.png").size == (6 * 196, 2 * 224)
