@@ -139,6 +139,8 @@ def _read_fields(source: Source) -> Iterator[tuple[_Place, _Record]]:
             json.dumps(raw, ensure_ascii=False, allow_nan=False).encode()
         except ValueError:
             raise InputError("holds Infinity or half an emoji (a lone surrogate)", *place) from None
+        if isinstance(raw.get("data"), dict) and "text" in raw["data"] and "text" not in raw:
+            raise InputError("a Label Studio task; `perturblab convert` turns an export into records", *place)
         fields = validated(_Record, raw, *place)
         if "text" in raw:
             fields.text = fields.text or ""  # null is an empty cell

@@ -66,6 +66,7 @@ def test_writing_and_reading_keeps_everything(tmp_path):
         (duee({"perturblab_format": 2}), "upgrade perturblab"),
         (duee({"title": "\ud83d"}), "surrogate"),
         ({"text": TEXT, "label": [[7, 10, "地点"]]}, "'label' looks like another tool's labels; .* DuEE"),
+        ({"id": 7, "data": {"text": TEXT}, "annotations": [{}]}, "perturblab convert"),
         ({"id": "7", "content": TEXT, "event_list": []}, 'no "text".*content'),
     ],
 )
