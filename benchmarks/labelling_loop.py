@@ -80,7 +80,10 @@ def main(
 
     def play(order: str, seed: int) -> list[tuple[Path, list[Record]]]:
         """After each round, the predictions for the test, and all that is labelled."""
-        played, done, exports, model = [], list[Record](), list[Path](), None
+        played: list[tuple[Path, list[Record]]] = []
+        done: list[Record] = []
+        exports: list[Path] = []
+        model = None
         for size in rounds_of[order]:
             folder = work / f"{order}-{seed}-{'-'.join([*(str(len(one)) for _, one in played), str(size)])}"
             rounds, predictions = folder / "rounds", folder / "predictions.jsonl"

@@ -9,13 +9,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, ConfigDict, Field
+from pydantic import AfterValidator, AliasChoices, AliasPath, BaseModel, BeforeValidator, ConfigDict, Field
 
 from perturblab.core.errors import InputError
 from perturblab.core.files import write_json_lines
 from perturblab.core.text_records import read_text_records
 from perturblab.events.data.records import VERSION_FIELD, Argument, Event, Record, Schema
-from perturblab.events.data.schema import Label, check_events, validated
+from perturblab.events.data.schema import Label, check_events, validated, whole_number
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class _Event(_Fields):
 class _Record(_Fields):
     model_config = ConfigDict(extra="allow")
 
-    id: Label | None = None
+    id: Annotated[Label | None, BeforeValidator(whole_number)] = None
     text: str | None = None
     event_list: list[_Event] | None = None
     label_source: Label | None = None
@@ -190,7 +190,9 @@ def _foreign_labels(raw: dict[str, Any]) -> str | None:
 
 def _spans(fields: _Record) -> Iterator[_Event | _Argument]:
     for event in fields.event_list or ():
-        yield from [event, *event.arguments] if event.text else event.arguments
+        if event.text:
+            yield event
+        yield from event.arguments
 
 
 def _trim(span: _Event | _Argument, text: str) -> None:

@@ -64,8 +64,17 @@ def check_events(
 
 def validated(model: type[M], raw: dict[str, Any], path: Path | str, line: int | None) -> M:
     """One object of a user's file, or one message with file and line."""
-    check_version(raw.get(VERSION_FIELD) or FORMAT_VERSION, FORMAT_VERSION, path, line)
+    check_format(raw, path, line)
     try:
         return model.model_validate(raw)
     except ValidationError as error:
         raise InputError(explain(error), path, line) from None
+
+
+def check_format(raw: dict[str, Any], path: Path | str, line: int | None) -> None:
+    check_version(whole_number(raw.get(VERSION_FIELD)) or FORMAT_VERSION, FORMAT_VERSION, path, line)
+
+
+def whole_number(value: Any) -> Any:
+    """pandas writes 7.0 for 7 in a column with an empty cell."""
+    return int(value) if isinstance(value, float) and value.is_integer() else value

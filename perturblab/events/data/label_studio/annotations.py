@@ -23,7 +23,7 @@ from perturblab.events.data.records import (
     Schema,
     without_spaces,
 )
-from perturblab.events.data.schema import check_events, validated
+from perturblab.events.data.schema import check_events, check_format, validated
 from perturblab.events.data.sources import HUMAN
 
 UNDATED = datetime.min.replace(tzinfo=UTC)
@@ -98,7 +98,7 @@ def read_export(path: Path, schema: Schema | None = None) -> list[Correction]:
         if "data" not in raw:
             raise InputError("not Label Studio's full export; export as JSON, not JSON-MIN", path, line)
         task = validated(_Task, raw, path, line)
-        check_version(raw["data"].get(VERSION_FIELD) or FORMAT_VERSION, FORMAT_VERSION, path, line)
+        check_format(raw["data"], path, line)
         if submitted := [annotation for annotation in task.annotations if not annotation.was_cancelled]:
             try:
                 corrections.append(_correction(task.data, submitted, schema))
