@@ -35,7 +35,15 @@ def save(tmp_path):
     return save
 
 
-@pytest.mark.parametrize("raw", [duee(), cmnee(), duee({"id": 7.0, "perturblab_format": 1.0}), duee(argument={"argument_start_index": "7", "alias": None})])
+@pytest.mark.parametrize(
+    "raw",
+    [
+        duee(),
+        cmnee(),
+        duee({"id": 7.0, "perturblab_format": 1.0}),
+        duee(argument={"argument_start_index": "7", "alias": None}),
+    ],
+)
 def test_every_format_gives_the_same_record(save, tmp_path, raw):
     array = tmp_path / "array.json"
     array.write_text(json.dumps([raw], indent=2, ensure_ascii=False), encoding="utf-8-sig", newline="\r\n")

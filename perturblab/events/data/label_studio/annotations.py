@@ -11,12 +11,9 @@ from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 from perturblab.core.errors import InputError
 from perturblab.core.json_records import read_json_records
 from perturblab.core.text_records import read_text_records
-from perturblab.core.versions import check_version
 from perturblab.events.data.formats import text_id
 from perturblab.events.data.label_studio.tasks import NO_TRIGGER, ROLE, TRIGGER
 from perturblab.events.data.records import (
-    FORMAT_VERSION,
-    VERSION_FIELD,
     Argument,
     Event,
     Record,
