@@ -4,8 +4,6 @@ import json
 import subprocess
 import sys
 
-import pytest
-
 GRAPH = """
 stages:
   near: {cmd: mkdir -p work && echo near > work/near, outs: [work/near]}
@@ -15,20 +13,6 @@ stages:
     deps: [work/near, own, added]
     outs: [work/far]
 """
-
-
-@pytest.fixture
-def ray_address(tmp_path, monkeypatch):
-    # Left to itself, Ray looks for its outside address, and asks the clouds' metadata services where it runs.
-    monkeypatch.setenv("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
-    monkeypatch.setenv("RAY_USAGE_STATS_ENABLED", "0")
-    monkeypatch.setenv("HOME", str(tmp_path))
-    (tmp_path / "ray_bootstrap_config.yaml").write_text("provider: {type: local}")
-    clusters = pytest.importorskip("ray.cluster_utils", reason="needs the `ray` extra")
-    node = {"num_cpus": 2, "include_dashboard": False, "node_ip_address": "127.0.0.1"}
-    cluster = clusters.Cluster(initialize_head=True, head_node_args=node)
-    yield cluster.address
-    cluster.shutdown()
 
 
 def test_a_heavy_stage_runs_elsewhere_and_is_then_up_to_date(workspace, tmp_path, cli, ray_address):
