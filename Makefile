@@ -6,6 +6,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 repro: install  ## Run the pipeline and show its main tables.
 	$(BIN)/dvc repro
+	@echo
 	@cat work/report/summary.txt
 
 test: install

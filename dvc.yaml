@@ -909,19 +909,16 @@ stages:
     foreach: [events, vision]
     do:
       desc: Gather a track's results into metrics, tables and plots
-      cmd: python -m stages.tables ${item} work/results/${item} metrics/${item} work/tables/${item}
+      cmd:
+        - python -m stages.tables ${item} work/results/${item} metrics/${item} work/tables/${item}
+        # The report's own stage needs both tracks. A run of one must not leave its old figures on the page.
+        - python -m stages.report work/tables work/events work/vision work/report
       deps:
         - stages/tables.py
         - stages/results.py
         - perturblab/core/files.py
         - perturblab/core/results.py
-        - perturblab/report/tables/catalogue.py
-        - perturblab/report/tables/export.py
-        - perturblab/report/tables/markup.py
-        - perturblab/report/tables/papers
-        - perturblab/report/tables/plots.py
-        - perturblab/report/tables/published.py
-        - perturblab/report/tables/table.py
+        - perturblab/report/tables
         - work/settings.json
         - work/results/${item}
       metrics:
@@ -946,20 +943,26 @@ stages:
       - perturblab/events/data/formats.py
       - perturblab/events/data/records.py
       - perturblab/events/data/schema.py
+      - perturblab/events/data/sources.py
+      - perturblab/events/scoring
+      - perturblab/news/snapshot.py
       - perturblab/report/page
+      - perturblab/report/tables/answers.py
       - perturblab/report/tables/catalogue.py
-      - perturblab/report/tables/export.py
-      - perturblab/report/tables/markup.py
+      - perturblab/report/tables/curves.vega.json
+      - perturblab/report/tables/grid.py
+      - perturblab/report/tables/markdown.py
       - perturblab/report/tables/papers
-      - perturblab/report/tables/plots.py
       - perturblab/report/tables/published.py
       - perturblab/report/tables/table.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
+      - perturblab/report/tables/terms.py
+      - perturblab/vision/data/clean_set.py
+      - perturblab/vision/data/pair_set.py
+      - perturblab/vision/data/storage.py
       - perturblab/workspace/git.py
       - work/settings.json
       - work/tables
+      - work/news/crawl
       - work/events
       - work/vision
     outs:

@@ -106,7 +106,7 @@ vision:
     success_rate: 0.9  # each attack gets the weakest strength that reaches this
     images: 20  # the most images that it is measured on
   robustness:  # accuracy under the worst of these attacks, at each strength; no strengths: not measured
-    strengths: [1/2550, 3/2550]
+    strengths: [0.1/255, 0.3/255]
     norm: linf
     attacks: [fgsm_linf, cw_linf]
     images: 8

@@ -1,5 +1,6 @@
 """A run's answers in the Prefect UI, which gives an artifact about 580 pixels."""
 
+import re
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -16,11 +17,11 @@ NEWS = Path("work/report/news.md")
 def publish(run: str, port: int, stages: Iterable[Stage], changes: str | None, has_crawled: bool) -> None:
     """The UI lists the last artifact first."""
     folders = [out for stage in stages for out in stage.outs if out.is_relative_to(TABLES)]
-    plots = sorted(plot for folder in folders for plot in folder.glob("*.png"))
+    plots = sorted(plot for folder in folders for plot in folder.glob("plots/*.svg"))
     links = keep_pages(run, port, [path for path in (REPORT, *plots) if path.is_file()])
     for plot in plots:
-        description = f"The {plot.stem.replace('_', ' ')} plot of the {plot.parent.name} track."
-        create_image_artifact(links[plot], key=f"{plot.stem.replace('_', '-')}-plot", description=description)
+        key = re.sub("[^a-z0-9]+", "-", f"{plot.stem}-plot".lower())
+        create_image_artifact(links[plot], key=key, description=f"For a paper, take `{plot.with_suffix('.pdf')}`.")
     for folder in folders:
         _markdown(folder / "summary.md", folder.name, f"The main results of the {folder.name} track.")
     if has_crawled:

@@ -94,7 +94,7 @@ def pipeline(
 
         earlier = latest_revision()
         outcomes = run_stages(graph, runners, tracks.refreshed(track), jobs, settings.retries)
-        if "report" in whole and outcomes.get("report") not in DONE:
+        if track == "news":
             _rebuild_report(processes, whole["report"])
         failed = [name for name, outcome in outcomes.items() if outcome == "failed"]
         summary: dict[str, Any] = {"stages": outcomes}
@@ -110,7 +110,7 @@ def pipeline(
 
 
 def _rebuild_report(processes: Processes, report: Stage) -> None:
-    """DVC would want both tracks first. The page shows what there is, and marks what is out of date."""
+    """Outside DVC, which would want both tracks first. The page shows what there is."""
     child = processes.start(["sh", "-c", str(report.command)], subprocess.PIPE, {})
     assert child.stdout
     for line in map(str.rstrip, child.stdout):

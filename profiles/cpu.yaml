@@ -64,7 +64,7 @@ vision:
     cw_l2: {method: cw_l2}
     pgd_8: {method: pgd_linf, strength: 8/255}  # far stronger than the paper's attacks
   tuning: {success_rate: 0.9, images: 100}
-  robustness: {strengths: [1/2550, 1/1020, 1/510, 1/255], norm: linf, attacks: [apgd, cw_linf], images: 50}
+  robustness: {strengths: [0.1/255, 0.25/255, 0.5/255, 1/255], norm: linf, attacks: [apgd, cw_linf], images: 50}
 
 detect:
   exact_score_cam: false

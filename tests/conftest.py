@@ -1,4 +1,5 @@
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -27,6 +28,23 @@ def real_data():
     if not folder.is_dir():
         pytest.skip("needs third-party data: set PERTURBLAB_DATA to its folder")
     return folder
+
+
+@pytest.fixture(scope="module")
+def browser():
+    """Headless Chromium, which can look up no name and so reaches only loopback."""
+    if not ((chromium := shutil.which("chromium")) and (driver := shutil.which("chromedriver"))):
+        pytest.skip("needs chromium and chromedriver on PATH")
+    from selenium.webdriver import Chrome, ChromeOptions, ChromeService
+
+    options = ChromeOptions()
+    options.binary_location = chromium
+    switches = ["--headless", "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+    for switch in switches + ["--no-sandbox"] * (os.geteuid() == 0):
+        options.add_argument(switch)
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    with Chrome(options, ChromeService(driver)) as chrome:
+        yield chrome
 
 
 @pytest.fixture(scope="session")

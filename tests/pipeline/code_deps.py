@@ -63,8 +63,7 @@ def shortest_list(script):
     code = code_behind(script)
     for data in (file for file in files_in(Path("perturblab")) if file.suffix != ".py"):
         home = next(folder for folder in data.parents if (ROOT / folder / "__init__.py").exists())
-        word = data.relative_to(home).parts[0]
-        if any(file.parent == home and word in (ROOT / file).read_text() for file in code if file.suffix == ".py"):
+        if any(file.parent == home for file in code if file.suffix == ".py"):
             code.add(data)
     whole = {folder for file in code for folder in file.parents[:-2] if set(filter(has_code, files_in(folder))) <= code}
     places = {next((folder for folder in reversed(file.parents) if folder in whole), file) for file in code - {script}}

@@ -122,6 +122,7 @@ def test_a_stage_declares_every_path_of_its_command():
     """A cluster node gets only what is declared."""
     for name, entry in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items():
         stage = entry.get("do", entry)
+        command = stage["cmd"] if isinstance(stage["cmd"], str) else stage["cmd"][0]
         declared = [one if isinstance(one, str) else next(iter(one)) for one in stage.get("deps", []) + stage["outs"]]
-        for path in (Path(word) for word in stage["cmd"].split() if word.startswith("work/")):
+        for path in (Path(word) for word in command.split() if word.startswith("work/")):
             assert any(path.is_relative_to(one) or Path(one).is_relative_to(path) for one in declared), (name, path)

@@ -81,7 +81,9 @@ def study(site, tmp_path):
 def stages_run(folder, targets):
     run = dvc(folder, f"repro {targets}")
     assert run.returncode == 0, run.stderr
-    return {name for name in re.findall(r"Running stage '(.*)'", run.stdout) if not name.startswith(("settings", "inputs"))}
+    return {
+        name for name in re.findall(r"Running stage '(.*)'", run.stdout) if not name.startswith(("settings", "inputs"))
+    }
 
 
 def test_the_examples_are_short_and_are_what_the_manual_shows():

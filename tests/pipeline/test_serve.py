@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -13,6 +14,7 @@ import pytest
 import requests
 
 from flows.pages import PORT_OFFSET
+from perturblab.news.crawler.loopback import QuietHandler, serve
 from perturblab.workspace.create import init_workspace
 from tests.pipeline.conftest import commit, edit_params, find, wait_until
 
@@ -91,3 +93,38 @@ def test_of_the_missed_runs_one_is_kept_and_none_without_a_schedule():
 
     runs = [run("news", -3), run("news", -1), run("news", -2), run("news", 1), run("full", -7), run("full", -4, False)]
     assert {one.name for one in missed_runs(runs, {"news"})} == {"news-3", "news-2", "full-7"}
+
+
+def test_a_news_run_shows_its_new_articles_and_a_site_that_fails_in_the_browser(study, browser):
+    class Broken(QuietHandler):
+        def do_GET(self):
+            self.reply(404 if self.path == "/robots.txt" else 500, b"")
+
+    with serve(Broken) as origin:
+        edit_params(
+            study,
+            {
+                "news.sites.broken": {"lists": [{"url": f"{origin}/"}], "articles": "html$"},
+                "news.articles_per_crawl": 3,
+                "news.fetch.retries": 0,
+                "events.systems": {},
+                "events.extractions": {},
+            },
+        )
+        with serving(study) as api:
+            run = post(api, f"deployments/{deployments(api)['news']['id']}/create_flow_run", {}).json()
+            state = wait_until(lambda: (now := state_of(api, run))["type"] in ("COMPLETED", "FAILED") and now, 400)
+            assert (state["type"], state["name"]) == ("FAILED", "Incomplete")
+            assert "site broken failed" in state["message"]
+            wait_until(lambda: [log for log in find(api, "logs") if log["level"] == 40 and "broken" in log["message"]])
+
+            artifacts = {artifact["key"]: artifact for artifact in find(api, "artifacts")}
+            browser.set_window_size(1280, 900)
+            browser.get(f"{api.removesuffix('/api')}/artifacts/artifact/{artifacts['news']['id']}")
+            wait_until(lambda: "3 new articles" in browser.find_element("tag name", "body").text)
+            assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
+
+            link = re.search(r"http://[^)]+", artifacts["report"]["data"])[0]
+            browser.get(link)
+            assert "perturblab" in browser.title
+            assert requests.get(link, headers={"Host": "elsewhere.example:80"}, timeout=30).status_code == 403
