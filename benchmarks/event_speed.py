@@ -57,7 +57,7 @@ def main(
     list(extractor.extract_records(test[:2]))
     plain_extraction, _ = timed(lambda: list(plain.extract(test, extraction_batch)))
     extraction, _ = timed(lambda: list(extractor.extract_records(test)))
-    batch = model.batch(windows[:2])
+    batch = model.eval().batch(windows[:2])
     torch.testing.assert_close(model(batch) / 2, plain.loss(batch), rtol=0.02, atol=0)  # bfloat16 on a GPU
 
     figures = {

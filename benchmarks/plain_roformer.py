@@ -10,8 +10,9 @@ from transformers import RoFormerConfig, RoFormerModel
 
 from perturblab.core.runtime import has_bfloat16
 from perturblab.events.data.records import Event, Record
-from perturblab.events.encoders.checkpoints import source_names
-from perturblab.events.models.model import Batch, EventModel
+from perturblab.events.encoders.network import RoFormer
+from perturblab.events.encoders.weights import as_transformers
+from perturblab.events.models.model import EventModel, WindowBatch
 from perturblab.events.models.tag_head import TagHead
 from perturblab.events.models.windows import Window, cut, join
 
@@ -22,14 +23,13 @@ class PlainRoFormer(nn.Module):
     def __init__(self, model: EventModel) -> None:
         super().__init__()
         assert isinstance(model.head, TagHead)
+        assert isinstance(model.encoder, RoFormer)
         self.batch, self.tokenizer, self.window = model.batch, model.tokenizer, model.config.window
-        self.events = model.head.events
-        fields = model.encoder.config.model_dump(exclude_none=True) | {"max_position_embeddings": self.window + 2}
+        self.events, self.targets = model.head.events, model.head.targets
+        sizes = {"max_position_embeddings": self.window + 2, "num_hidden_layers": len(model.encoder.layers)}
+        fields = model.encoder.config.model_dump(exclude_none=True) | sizes
         self.encoder = RoFormerModel(RoFormerConfig.from_dict(fields))
-        weights = self.encoder.state_dict()
-        for name, weight in model.encoder.state_dict().items():
-            weights.update(zip(source_names(name), weight.chunk(len(source_names(name))), strict=True))
-        self.encoder.load_state_dict(weights)
+        self.encoder.load_state_dict(self.encoder.state_dict() | as_transformers(model.encoder.state_dict()))
         self.dropout = nn.Dropout(0.1)
         self.emit = nn.Linear(model.head.emit.in_features, model.head.emit.out_features)
         self.emit.load_state_dict(model.head.emit.state_dict())
@@ -47,8 +47,9 @@ class PlainRoFormer(nn.Module):
         """The peer gets mixed precision wherever perturblab uses it."""
         return has_bfloat16(device) and (self.training or device.type == "cuda")
 
-    def loss(self, batch: Batch) -> Tensor:
-        return -self.crf(self(batch.ids, batch.mask), batch.targets[0], batch.mask[:, 2:], reduction="mean")
+    def loss(self, batch: WindowBatch) -> Tensor:
+        tags = self.targets(batch.windows).to(batch.ids.device)
+        return -self.crf(self(batch.ids, batch.mask), tags, batch.mask[:, 2:], reduction="mean")
 
     def learn(self, windows: Sequence[Window], batch_size: int, epsilon: float) -> None:
         """One epoch in the given order."""
@@ -71,11 +72,11 @@ class PlainRoFormer(nn.Module):
         """Events without confidences, from batches in file order."""
         self.eval()
         tokenized = [self.tokenizer(record.text) for record in records]
-        windows = [cut(tokens, self.window) for tokens in tokenized]
+        windows = [cut(tokens.ids, self.window) for tokens in tokenized]
         flat = [window for of_record in windows for window in of_record]
         paths = []
         for start in range(0, len(flat), batch_size):
-            ids, mask, _ = self.batch(flat[start : start + batch_size])
+            _, ids, mask, _ = self.batch(flat[start : start + batch_size])
             paths += self.crf.decode(self(ids, mask), mask[:, 2:])
         found = (self.events(path, [1.0] * len(path)) for path in paths)
         for record, tokens, of_record in zip(records, tokenized, windows, strict=True):

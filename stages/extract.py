@@ -1,19 +1,27 @@
-"""Turn the corpus into a table of the events that a model finds in it."""
+"""Turn the corpus into a table of the events that a model finds in it. A refresh reads only the new articles."""
 
 from pathlib import Path
 
 from perturblab.core.console import progress, run_script
 from perturblab.events.data.formats import read_records
 from perturblab.events.models.extractor import Extractor
+from perturblab.events.models.remembered import extract_remembered
+from perturblab.events.models.tuning import tune_process
 from perturblab.events.results.table import write_table
 from perturblab.settings.load import load_settings
+
+ANSWERS = Path("work/cache/extracted")
 
 
 def main(name: str, corpus: Path, json_lines: Path, csv: Path) -> None:
     settings = load_settings()
-    extractor = Extractor.load(settings.events.extractions[name].model, settings.device)
-    found = progress(extractor.extract_records(read_records(corpus)), "extracting")
-    write_table(found, extractor.schema, json_lines, csv)
+    tune_process()
+    entry, plugins = settings.events.extractions[name], settings.events.named_plugins()
+    device = "cpu" if entry.int8 else settings.device
+    extractor = Extractor.load(entry.model, device, threshold=entry.threshold, int8=entry.int8, plugins=plugins)
+    total = sum(1 for _ in read_records(corpus))
+    found = extract_remembered(extractor, entry.model, read_records(corpus), ANSWERS / f"{name}.sqlite")
+    write_table(progress(found, "extracting", total), extractor.schema, json_lines, csv)
 
 
 if __name__ == "__main__":

@@ -1,12 +1,18 @@
 """`perturblab train` and `perturblab extract`."""
 
+import tempfile
+from collections import deque
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from perturblab.core.console import new_app, print_json, progress
 from perturblab.core.errors import InputError
+
+if TYPE_CHECKING:
+    from perturblab.events.data.records import Record
 
 app = new_app()
 
@@ -18,7 +24,9 @@ Plugin = Annotated[
 
 @app.command()
 def train(
-    system: Annotated[str, Argument(help="bert_crf, nezha_crf, roformer_crf, roformer_fc or span.")],
+    system: Annotated[
+        str, Argument(help="bert_crf, nezha_crf, roformer_crf, roformer_fc, span or exercises.")
+    ],
     data: Annotated[Path, Argument(help="A labelled file, or a folder with train and dev files.")],
     out: Annotated[Path, Option("--out", "-o", help="The model's folder.")],
     dev: Annotated[Path | None, Option(help="A labelled file to choose the best weights on.")] = None,
@@ -27,6 +35,8 @@ def train(
         list[str] | None, Option("--set", help="KEY=VALUE, such as layers=3, head=mine:Head or fgm.epsilon=0.3.")
     ] = None,
     start: Annotated[Path | None, Option(help="A trained model to start from.")] = None,
+    teacher: Annotated[Path | None, Option(help="A trained model that labels --unlabelled for this one.")] = None,
+    unlabelled: Annotated[Path | None, Option(help="Texts for --teacher, and for the setting adapt.")] = None,
     plugin: Plugin = None,
     seed: int = 0,
     device: Device = "auto",
@@ -38,8 +48,17 @@ def train(
 
     tune_process()
     seed_everything(seed)
-    given = {"dev": dev, "schema": schema, "seed": seed, "device": device, "start": start, "plugins": plugin or ()}
-    extractor = systems.train(systems.settle(system, _parsed(settings or [])), data, out, **given)  # type: ignore[arg-type]
+    extractor = systems.train(
+        *(systems.settle(system, _parsed(settings or [])), data, out),
+        dev=dev,
+        schema=schema,
+        seed=seed,
+        device=device,
+        start=start,
+        teacher=teacher,
+        unlabelled=unlabelled,
+        plugins=plugin or (),
+    )
     print_json({"model": str(out), "weights": extractor.model.config.weights, "threshold": extractor.threshold})
 
 
@@ -49,17 +68,34 @@ def extract(
     model: Annotated[Path, Option(help="A trained model's folder, such as work/events/models/span-jsee-0.")],
     device: Device = "auto",
     threshold: Annotated[float | None, Option(help="The lowest confidence to report; by default the model's.")] = None,
+    csv: Annotated[Path | None, Option(help="Also write a table here, with a row for each event.")] = None,
+    int8: Annotated[bool, Option("--int8", help="Run the encoder in 8-bit integers on the CPU: faster.")] = False,
     plugin: Plugin = None,
 ) -> None:
     """Find the events in texts; print DuEE records with offsets and confidences."""
     from perturblab.events.data.formats import read_records
     from perturblab.events.models.extractor import Extractor
     from perturblab.events.models.tuning import tune_process
+    from perturblab.events.results.table import write_table
 
+    if csv and csv.exists() and file.exists() and csv.samefile(file):
+        raise InputError("is the file of texts too; choose another name for the table", csv)
+    # A pipe can be read only once. A file's first reading also finds a bad record before any work is done.
+    total = sum(1 for _ in read_records(file)) if file.is_file() else None
     tune_process()
-    extractor = Extractor.load(model, device, threshold=threshold, plugins=plugin or ())
-    for record in progress(extractor.extract_records(read_records(file)), "extracting"):
+    extractor = Extractor.load(model, device, threshold=threshold, int8=int8, plugins=plugin or ())
+    found = _printed(progress(extractor.extract_records(read_records(file)), "extracting", total))
+    if csv:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_table(found, extractor.schema, Path(scratch, "events.jsonl"), csv)
+    else:
+        deque(found, maxlen=0)
+
+
+def _printed(records: "Iterable[Record]") -> "Iterator[Record]":
+    for record in records:
         print_json(record)
+        yield record
 
 
 def _parsed(assignments: list[str]) -> dict[str, Any]:

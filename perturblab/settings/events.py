@@ -40,6 +40,7 @@ HEADS: Registry[Any] = Registry(
         "crf": "perturblab.events.models.tag_head:TagHead",
         "span": "perturblab.events.models.span_head:SpanHead",
         "event": "perturblab.events.models.event_head:EventHead",
+        "exercise": "perturblab.events.models.exercise_head:ExerciseHead",
     },
     given=1,
 )
@@ -51,6 +52,8 @@ CHECKPOINT_FILES: Patterns = [
     *["vocab.json", "merges.txt", "*.model"],
     ("model.safetensors", "pytorch_model.bin"),
 ]
+
+FGM_WITH_FROZEN = "FGM moves the word embeddings, which frozen layers never read again; choose one of the two"
 
 Plugins = Sequence[str | type]
 """The heads and encoders that the user has named, as classes or as `module:Class`."""
@@ -78,6 +81,13 @@ class FgmSettings(Section):
     epsilon: PositiveFloat = 0.5
     step: Literal["l2", "sign"] = "l2"
     clean_loss: bool = False
+
+
+class AdaptSettings(Section):
+    """Teach a derived NEZHA or RoFormer to match its BERT on unlabelled text, 512 tokens a step."""
+
+    steps: PositiveInt = 1200
+    learning_rate: PositiveFloat = 5e-4
 
 
 class TrainingSettings(Section):
@@ -118,21 +128,31 @@ class SystemSettings(Section):
     """The encoder reads a window in pieces of at most this size, and the head reads the whole of it."""
     head: Annotated[str, AfterValidator(HEADS.check_name)] = "crf"
     head_options: dict[str, Any] = Field(default_factory=dict)
-    fgm: FgmSettings | None = None
+    adapt: AdaptSettings | None = None
+    fgm: FgmSettings | Annotated[list[FgmSettings | None], Field(min_length=1)] | None = None
+    """Of a list, each is trained and the best on the dev split is kept."""
+    skip: bool = False
+    """Read only the sentences around trigger words, as far as the dev split shows no loss."""
     threshold: Share | Literal["dev"] | None = None
     """The lowest confidence that is reported: a number, the best on the dev split, or the head's default."""
     training: dict[str, Any] = Field(default_factory=dict)
     """Where this system's training differs from the shared settings."""
 
     @model_validator(mode="after")
-    def _check_training(self) -> Self:
+    def _check(self) -> Self:
         TrainingSettings(**self.training)
+        if self.adapt and (self.encoder not in PUBLISHED or self.source in PUBLISHED.values()):
+            raise ValueError("adapt is for the encoders nezha and roformer, derived from a BERT checkpoint")
         return self
 
     @property
     def source(self) -> str:
         """The checkpoint. An uncut NEZHA or RoFormer takes its published one; a cut one is derived from BERT."""
-        return self.checkpoint or (BERT if self.layers else PUBLISHED.get(self.encoder, BERT))
+        return self.checkpoint or (BERT if self.layers or self.adapt else PUBLISHED.get(self.encoder, BERT))
+
+    def on_adapted(self, folder: Path) -> Self:
+        """The system, once `adapt` has written its encoder to the folder."""
+        return self.model_copy(update={"checkpoint": str(folder), "adapt": None})
 
     @property
     def hub_files(self) -> list[tuple[str, Patterns]]:
@@ -156,16 +176,24 @@ class TransferSettings(Section):
     dataset: Name
     start: Path
     seed: NonNegativeInt = 0
+    by: Literal["weights", "labels"] = "weights"
+    """With labels, `start` is a teacher, which labels events.unlabelled for the system to learn from as well."""
+    max_texts: PositiveInt | None = None
+    """The most texts that a teacher labels."""
 
 
 class ExtractionSettings(Section):
     model: Path
+    threshold: Annotated[float, Field(ge=0, le=1)] | None = None
+    int8: bool = False
 
 
 class EventSettings(Section):
     systems: dict[Name, SystemSettings] = Field(default_factory=dict)
     seeds: list[NonNegativeInt] = Field(default=[0], min_length=1)
     checkpoints: OptionalPath = None
+    unlabelled: OptionalPath = None
+    """Texts for `adapt` and for teachers."""
     plugins: list[str] = Field(default_factory=list)
     """Heads and encoders that models trained elsewhere may run."""
     training: TrainingSettings = TrainingSettings()
@@ -188,7 +216,13 @@ class EventSettings(Section):
                 raise ValueError(f"transfers.{name}.system is {transfer.system!r}, which is not among the systems")
             if name in self.systems:
                 raise ValueError(f"transfers.{name} needs a name that no system has")
+        users = [f"systems.{name}.adapt" for name, system in self.systems.items() if system.adapt]
+        users += [f"transfers.{name}.by" for name, transfer in self.transfers.items() if transfer.by == "labels"]
+        if users and not self.unlabelled:
+            raise ValueError(f"{users[0]} needs texts: set events.unlabelled to a file, such as work/news/corpus.jsonl")
         for name, system in self.systems.items():
+            if system.fgm and system.training.get("frozen_layers", self.training.frozen_layers):
+                raise ValueError(f"systems.{name}: {FGM_WITH_FROZEN}")
             folder = Path(system.source).resolve()
             if folder.is_dir() and not (self.checkpoints and folder.is_relative_to(self.checkpoints.resolve())):
                 raise ValueError(

@@ -31,7 +31,7 @@ class PlainAttention:
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
         query, key, value = qkv.unbind()
         if dropout and qkv.is_cpu:  # a CPU has no fused kernel with dropout, and torch's stand-in is slow
-            return self._weigh((query * query.shape[-1] ** -0.5) @ key.mT, dropout) @ value
+            return self._weigh((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3), dropout) @ value
         return functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
 
     def _weigh(self, scores: Tensor, dropout: float) -> Tensor:
@@ -46,11 +46,11 @@ class RotaryAttention(PlainAttention):
         # Parts that do not turn get the angle zero, so that one product serves all three.
         turns = torch.arange(3, device=mask.device) < (3 if rotate_values else 2)
         angles = _angles(mask.shape[1], size, mask.device) * turns.view(3, 1, 1, 1, 1)
-        self.cos = angles.cos().repeat_interleave(2, dim=-1)
-        self.sin = torch.stack([-angles.sin(), angles.sin()], dim=-1).flatten(-2)
+        self.cos = torch.stack([angles.cos(), angles.cos()], dim=5).flatten(4)
+        self.sin = torch.stack([-angles.sin(), angles.sin()], dim=5).flatten(4)
 
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
-        swapped = qkv.unflatten(-1, (-1, 2)).flip(-1).flatten(-2)
+        swapped = qkv.reshape(*qkv.shape[:4], -1, 2).flip(5).reshape(qkv.shape)
         return super().__call__(torch.addcmul(qkv * self.cos, swapped, self.sin).to(qkv.dtype), dropout)
 
 
@@ -67,7 +67,7 @@ class RelativeAttention(PlainAttention):
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
         query, key, value = qkv.unbind()
         query = query * query.shape[-1] ** -0.5
-        scores = query @ key.mT + torch.einsum("bhid,ijd->bhij", query, self.relations)
+        scores = query @ key.transpose(2, 3) + torch.einsum("bhid,ijd->bhij", query, self.relations)
         weights = self._weigh(scores, dropout)
         return weights @ value + torch.einsum("bhij,ijd->bhid", weights, self.relations)
 

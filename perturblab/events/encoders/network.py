@@ -72,7 +72,7 @@ class Layer(nn.Module):
         self.dropout = Dropout(config.hidden_dropout_prob)
 
     def forward(self, hidden: Tensor, attend: PlainAttention) -> Tensor:
-        qkv = self.qkv(hidden).unflatten(-1, (3, self.config.num_attention_heads, -1)).permute(2, 0, 3, 1, 4)
+        qkv = self.qkv(hidden).view(*hidden.shape[:2], 3, self.config.num_attention_heads, -1).permute(2, 0, 3, 1, 4)
         attended = attend(qkv, self.config.attention_probs_dropout_prob if self.training else 0.0)
         hidden = self.mix_norm(hidden + self.dropout(self.mix(attended.transpose(1, 2).flatten(2))))
         return self.norm(hidden + self.dropout(self.narrow(self.activation(self.widen(hidden)))))

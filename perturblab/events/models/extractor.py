@@ -15,6 +15,7 @@ from perturblab.core.runtime import choose_device
 from perturblab.events.data.formats import Source, read_records
 from perturblab.events.data.records import Event, Record, Schema
 from perturblab.events.data.sources import MODEL
+from perturblab.events.encoders.int8 import Int8Encoder
 from perturblab.events.models.model import EventModel
 from perturblab.events.models.storage import read_model
 from perturblab.events.models.windows import TokenEvent, Window, join
@@ -44,11 +45,20 @@ class Extractor:
         device: str = "auto",
         *,
         threshold: float | None = None,
+        int8: bool = False,
         plugins: Plugins | str | type = (),
     ) -> "Extractor":
-        """A model with a head or an encoder that is not built in opens only if `plugins` names it."""
+        """A model with a head or an encoder that is not built in opens only if `plugins` names it.
+
+        `int8` runs the encoder in 8-bit integers on the CPU, which is faster and moves the confidences a little.
+        """
         named = [plugins] if isinstance(plugins, str | type) else plugins
-        return cls(read_model(Path(folder), named).to(choose_device(device)), threshold)
+        if int8 and device not in ("auto", "cpu"):
+            raise InputError(f"int8 runs on the CPU, but the device is {device}")
+        model = read_model(Path(folder), named).to(choose_device("cpu" if int8 else device))
+        if int8:
+            model.encoder = Int8Encoder(model.encoder).eval()
+        return cls(model, threshold)
 
     @property
     def schema(self) -> Schema:
@@ -85,7 +95,8 @@ class Extractor:
         yield from self._read_pool(pool)
 
     def selected(self, record: Record, candidates: Sequence[Event]) -> Record:
-        return replace(record, events=self.model.head.select(candidates, self.threshold), label_source=MODEL)
+        events = self.model.head.select(record.text, candidates, self.threshold)
+        return replace(record, events=events, label_source=MODEL)
 
     @property
     def _batch_tokens(self) -> int:

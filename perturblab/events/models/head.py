@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from torch import Tensor, nn
 
-from perturblab.events.data.records import Event, Schema
+from perturblab.events.data.records import Event, Record, Schema
 from perturblab.events.encoders.tokenizer import Tokens
 from perturblab.events.models.windows import TokenEvent, Window
 
@@ -47,11 +47,14 @@ class Head(nn.Module, ABC):
     def decode(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         """Each window's candidate events."""
 
+    def prepare(self, records: Sequence[Record]) -> None:
+        """Learn what needs no gradient steps from the training records, and keep it in buffers."""
+
     def hints(self, text: str, tokens: Tokens) -> Sequence[int]:
         """A number for each token, worked out from the whole text, which the windows then carry."""
         return ()
 
-    def select(self, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
+    def select(self, text: str, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
         """Which of a whole text's events and arguments to report."""
         kept = []
         for event in candidates:

@@ -13,6 +13,7 @@ from perturblab.events.data.records import Schema
 from perturblab.events.encoders.base import Encoder
 from perturblab.events.encoders.tokenizer import Tokens
 from perturblab.events.models.head import Head, Task
+from perturblab.events.models.skipping import Skipping
 from perturblab.events.models.windows import TokenEvent, Window, cut
 from perturblab.settings.events import HEADS, Plugins, named_class
 
@@ -33,6 +34,7 @@ class ModelConfig(BaseModel):
     trigger_width: PositiveInt
     argument_width: PositiveInt
     threshold: float = Field(ge=0, lt=1)
+    skipping: Skipping | None = None
     mixed_precision: bool
     weights: str
     """What the weights started from, for result tables."""
@@ -59,8 +61,8 @@ class EventModel(nn.Module):
         return next(self.parameters()).device
 
     def windows(self, text: str) -> tuple[Tokens, list[Window]]:
-        tokens = self.tokenizer(text)
-        return tokens, cut(tokens.ids, self.config.window, self.head.hints(text, tokens))
+        tokens = self.tokenizer(self.config.skipping.applied(text) if self.config.skipping else text)
+        return tokens, cut(tokens.ids, self.config.window, self.head.hints(text, tokens) if tokens.ids else ())
 
     def batch(self, windows: Sequence[Window]) -> WindowBatch:
         pieces = [cut(window.ids, self.config.piece or self.config.window) for window in windows]

@@ -12,6 +12,7 @@ from perturblab.events.data.records import Argument, Event
 
 _BARE = 0.5
 """An event without arguments must be likelier than not."""
+_TIE = 0.95
 
 
 @dataclass
@@ -27,8 +28,13 @@ class _Candidate:
         return sum(self.types.values())
 
 
-def select(events: Sequence[Event], threshold: float, rivals: Sequence[tuple[str, ...]] = ()) -> tuple[Event, ...]:
-    """Keep what reaches the threshold. An event kept for its arguments is as sure as they."""
+def select(
+    events: Sequence[Event], threshold: float, rivals: Sequence[tuple[str, ...]] = (), exclusive: bool = False
+) -> tuple[Event, ...]:
+    """Keep what reaches the threshold. An event kept for its arguments is as sure as they.
+
+    With `exclusive`, an argument goes only to the events that are about as sure of it as any is.
+    """
     group_of = {name: group for group in rivals for name in group}
     candidates = _merge_rivals(events, group_of)
     claims: dict[tuple[object, str, str], dict[int, list[Argument]]] = defaultdict(lambda: defaultdict(list))
@@ -37,7 +43,9 @@ def select(events: Sequence[Event], threshold: float, rivals: Sequence[tuple[str
         for (role, text, start), chance in candidate.arguments.items():
             claims[group, role, text][index].append(Argument(role, text, start, confidence=chance))
 
-    sure = {index for index, one in enumerate(candidates) if one.event.trigger and one.chance >= threshold}
+    sure = {
+        index for index, one in enumerate(candidates) if one.event.trigger and one.chance >= threshold and one.chance
+    }
     kept: dict[int, list[Argument]] = {index: [] for index in sure if candidates[index].chance >= _BARE}
     votes: dict[int, Counter[str]] = defaultdict(Counter)
     for mentions in claims.values():
@@ -45,7 +53,9 @@ def select(events: Sequence[Event], threshold: float, rivals: Sequence[tuple[str
         total = round(min(1.0, sum(shares.values())), 4)
         if total < threshold:
             continue
-        owners = [index for index, share in shares.items() if index in sure and share >= candidates[index].chance / 2]
+        holds = {index: share / candidates[index].chance for index, share in shares.items() if index in sure}
+        least = _TIE * max(holds.values(), default=0) if exclusive else 0.5
+        owners = [index for index, hold in holds.items() if hold >= least]
         owners = owners or [max(shares, key=lambda index: candidates[index].chance)]
         for index in owners:
             kept.setdefault(index, []).append(replace(max(mentions[index], key=_chance), confidence=total))

@@ -4,7 +4,7 @@ So arguments may overlap, or serve several events, and two events of one type st
 An event without a trigger in the window is anchored on [CLS].
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor, nn
@@ -13,7 +13,7 @@ from torch.nn import functional
 from perturblab.events.data.records import Event
 from perturblab.events.models.head import Head, Task
 from perturblab.events.models.selection import select
-from perturblab.events.models.span_scores import IMPOSSIBLE, Pick, SpanScorer, pick_spans, span_loss
+from perturblab.events.models.span_scores import IMPOSSIBLE, SpanScorer, pick_spans, span_loss
 from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 
 SIZE = 256
@@ -54,7 +54,7 @@ class EventReader(BothWays):
         nn.init.zeros_(self.condition.weight)
         nn.init.normal_(self.distances.weight, std=0.3)
 
-    def forward(self, tokens: Tensor, mask: Tensor, types: Tensor, triggers: Tensor) -> Tensor:
+    def forward(self, tokens: Tensor, mask: Tensor, types: Tensor, triggers: Tensor, bearings: Tensor | None) -> Tensor:
         """One row an event: `tokens` from `narrow`, and `triggers` as (first, last)."""
         ends = tokens.take_along_dim(triggers[..., None], dim=1).flatten(1)
         scale, shift = self.condition(torch.cat([ends, self.types(types)], dim=1))[:, None].chunk(2, dim=2)
@@ -62,7 +62,7 @@ class EventReader(BothWays):
         away = places - places.clamp(triggers[:, :1], triggers[:, 1:])
         buckets = away.sign() * (2 * (away.abs() + 1).log2()).sub(1).round().clamp(max=_DISTANCES).long()
         seen = functional.layer_norm(tokens, (SIZE,)) * (1 + scale) + shift + self.distances(buckets + _DISTANCES)
-        return self.dropout(self.read(seen, mask))
+        return self.dropout(self.read(seen if bearings is None else seen + bearings, mask))
 
 
 class SpanHead(Head):
@@ -108,8 +108,8 @@ class SpanHead(Head):
         hidden = self.features(hidden, mask, windows)
         loss = span_loss(self._trigger_scores(hidden, mask), triggers)
         if len(triggers):
-            features, scores = self._read_events(self.reader.narrow(hidden), mask, triggers)
-            loss = loss + self.event_loss(features, scores, triggers, arguments, windows)
+            scores = self._argument_scores(self.reader.narrow(hidden), mask, triggers, windows)
+            loss = loss + self.argument_loss(scores, triggers, arguments, windows)
         return loss
 
     def decode(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
@@ -121,57 +121,48 @@ class SpanHead(Head):
         for start in range(0, len(picks), at_once):
             triggers = picks[start : start + at_once]
             places = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in triggers]
-            indices = as_indices(places, mask.device)
-            features, scores = self._read_events(tokens, mask, indices)
+            scores = self._argument_scores(tokens, mask, as_indices(places, mask.device), windows)
             mentions: list[list[Mention]] = [[] for _ in triggers]
             for pick in pick_spans(scores, [_CANDIDATE / trigger.chance for trigger in triggers]):
-                role = self.roles[triggers[pick.row].label][pick.label]
-                mentions[pick.row].append(Mention(pick.span.shifted(-1), role, pick.chance))
-            shares = self.type_shares(features, scores, indices)
-            for trigger, of_event, of_types in zip(triggers, mentions, shares, strict=True):
-                found[trigger.row] += self._events(trigger, self.distinct(of_event, windows[trigger.row]), of_types)
+                trigger = triggers[pick.row]
+                role = self.roles[trigger.label][pick.label]
+                mentions[pick.row].append(Mention(pick.span.shifted(-1), role, pick.chance * trigger.chance))
+            for trigger, of_event in zip(triggers, mentions, strict=True):
+                span = None if trigger.span == _ANCHOR else trigger.span.shifted(-1)
+                distinct = self.distinct(of_event, windows[trigger.row])
+                found[trigger.row].append(TokenEvent(self.groups[trigger.label][0], span, distinct, trigger.chance))
         return found
 
-    def select(self, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
+    def select(self, text: str, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
         return select(candidates, threshold, self.task.rivals)
 
     def features(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
         """What triggers and arguments are found in."""
         return self.dropout(hidden)
 
-    def event_loss(
-        self, features: Tensor, scores: Tensor, triggers: Tensor, arguments: Tensor, windows: Sequence[Window]
-    ) -> Tensor:
-        """The loss given the gold triggers, with a row of `features` and of `scores` for each."""
-        return span_loss(scores, arguments)
+    def bearings(self, triggers: Tensor, windows: Sequence[Window]) -> Tensor | None:
+        """Further features of where each token lies from each trigger."""
+        return None
 
-    def type_shares(self, features: Tensor, scores: Tensor, triggers: Tensor) -> list[list[float]]:
-        """For each trigger, the probability of each type in its group."""
-        return [[1.0]] * len(triggers)
+    def argument_loss(self, scores: Tensor, triggers: Tensor, arguments: Tensor, windows: Sequence[Window]) -> Tensor:
+        return span_loss(scores, arguments)
 
     def distinct(self, mentions: list[Mention], window: Window) -> list[Mention]:
         """The mentions whose probabilities may be added up."""
         return mentions
-
-    def _events(self, trigger: Pick, mentions: list[Mention], shares: list[float]) -> Iterator[TokenEvent]:
-        span = None if trigger.span == _ANCHOR else trigger.span.shifted(-1)
-        for name, share in zip(self.groups[trigger.label], shares, strict=False):
-            chance = share * trigger.chance
-            yield TokenEvent(name, span, [one._replace(confidence=one.confidence * chance) for one in mentions], chance)
 
     def _trigger_scores(self, hidden: Tensor, mask: Tensor) -> Tensor:
         scores = self.triggers(hidden[:, :-1], mask[:, 1:])
         scores[:, :, 0, 1:] = IMPOSSIBLE  # [CLS] stands alone
         return scores
 
-    def _read_events(self, tokens: Tensor, mask: Tensor, triggers: Tensor) -> tuple[Tensor, Tensor]:
-        """For each trigger, the tokens' features and the arguments' scores."""
+    def _argument_scores(self, tokens: Tensor, mask: Tensor, triggers: Tensor, windows: Sequence[Window]) -> Tensor:
         rows, labels, first, extent = triggers.T
-        mask = mask[rows]
-        features = self.reader(tokens.index_select(0, rows), mask, labels, torch.stack([first, first + extent], dim=1))
+        mask, ends = mask[rows], torch.stack([first, first + extent], dim=1)
+        features = self.reader(tokens.index_select(0, rows), mask, labels, ends, self.bearings(triggers, windows))
         roles = self.role_ids[labels]
         scores = self.arguments(features, functional.pad(mask[:, 2:], (1, 1)), roles.clamp(min=0))
-        return features, scores.masked_fill((roles < 0)[..., None, None], IMPOSSIBLE)
+        return scores.masked_fill((roles < 0)[..., None, None], IMPOSSIBLE)
 
 
 def as_indices(places: Sequence[tuple[int, ...]], device: torch.device) -> Tensor:

@@ -75,7 +75,7 @@ def cut(ids: list[int], size: int, hints: Sequence[int] = ()) -> list[Window]:
 
 def with_gold(windows: Iterable[Window], record: Record, tokens: Tokens) -> list[Window]:
     """The windows with the gold events that show in them; an event whose trigger lies outside has none there."""
-    events = [to_tokens(event, record, tokens) for event in record.events]
+    events = [_to_tokens(event, record, tokens) for event in record.events]
     return [replace(window, events=_seen_from(window, events)) for window in windows]
 
 
@@ -125,19 +125,23 @@ def _seen_from(window: Window, events: list[TokenEvent]) -> list[TokenEvent]:
     return [TokenEvent(name, trigger, mentions) for (name, trigger), mentions in seen.items()]
 
 
-def to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
-    def locate(text: str, start: int | None) -> TokenSpan | None:
-        """The tokens that the text touches; none if it is all spaces, or a category that is not in the record."""
+def locate(tokens: Tokens, start: int, length: int) -> TokenSpan | None:
+    """The tokens that a piece of the text touches; none if it is all spaces."""
+    first = bisect_right(tokens.offsets, start, key=itemgetter(1))
+    last = bisect_left(tokens.offsets, start + length, key=itemgetter(0)) - 1
+    return TokenSpan(first, last) if length and first <= last else None
+
+
+def _to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
+    def find(text: str, start: int | None) -> TokenSpan | None:
         if start is None and (start := record.text.find(text)) < 0:
-            return None
+            return None  # a category, which is not in the text
         if not record.text.startswith(text, start):
             raise InputError(f"{text!r} is not where record {record.id!r} says it is")
-        first = bisect_right(tokens.offsets, start, key=itemgetter(1))
-        last = bisect_left(tokens.offsets, start + len(text), key=itemgetter(0)) - 1
-        return TokenSpan(first, last) if text and first <= last else None
+        return locate(tokens, start, len(text))
 
-    mentions = [Mention(span, one.role) for one in event.arguments if (span := locate(one.text, one.start))]
-    return TokenEvent(event.type, locate(event.trigger, event.trigger_start), mentions)
+    mentions = [Mention(span, one.role) for one in event.arguments if (span := find(one.text, one.start))]
+    return TokenEvent(event.type, find(event.trigger, event.trigger_start), mentions)
 
 
 def _to_characters(event: TokenEvent, text: str, tokens: Tokens) -> Event:

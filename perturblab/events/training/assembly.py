@@ -70,6 +70,7 @@ def assemble(
     model = EventModel(encoder, config, plugins)
     if earlier and (earlier.config.head, earlier.config.head_options) == (system.head, system.head_options):
         _inherit_head(model, earlier)
+    model.head.prepare(records)
     windows = []
     for record in records:
         tokens, of_record = model.windows(record.text)

@@ -36,6 +36,9 @@ class Progress:
     """The best weights so far, of those that learn."""
     threshold: float = 0.0
 
+    def best_f1(self) -> float:
+        return max((point.dev_f1 for point in self.curve), default=0.0)
+
     def since_best(self) -> int:
         """The evaluations since the best, which is the last of equals."""
         scores = [point.dev_f1 for point in reversed(self.curve)]
@@ -78,6 +81,3 @@ class ProgressFile:
         state |= {"average": self.learner.average}
         with atomic_path(self.path) as draft:
             torch.save(state, draft)
-
-    def discard(self) -> None:
-        self.path.unlink(missing_ok=True)

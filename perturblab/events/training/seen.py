@@ -36,6 +36,12 @@ class Seen:
                 "cannot be read, so the texts that the model has seen are unknown", folder / SEEN
             ) from None
 
+    @classmethod
+    def of_models(cls, *folders: Path | None) -> "Seen":
+        """All that these models have seen."""
+        models = [cls.read(folder) for folder in folders if folder]
+        return cls(frozenset().union(*(model.own | model.inherited for model in models)))
+
     def write(self, folder: Path) -> None:
         save_file({name: np.array(sorted(hashes), np.int64) for name, hashes in vars(self).items()}, folder / SEEN)
 

@@ -1,5 +1,6 @@
 """`perturblab.train`: from a system's name and labelled records to an extractor."""
 
+import tempfile
 from collections.abc import Mapping, Sequence
 from os import PathLike
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Any
 from pydantic import ValidationError
 
 from perturblab.core.errors import InputError, explain, suggestion
-from perturblab.events.data.datasets import find_files, read_any
-from perturblab.events.data.formats import Source, read_labelled
-from perturblab.events.data.records import Record, Schema, with_offsets
+from perturblab.events.data.datasets import read_parts
+from perturblab.events.data.formats import Source, read_labelled, read_records
+from perturblab.events.data.records import Schema, with_offsets
 from perturblab.events.data.schema import infer_schema, read_schema
-from perturblab.events.data.splitting import split_by_lot
+from perturblab.events.data.splitting import Splits, split_by_lot
 from perturblab.events.models.extractor import Extractor
+from perturblab.events.models.storage import check_replaceable
 from perturblab.events.training import trainer
+from perturblab.events.training.adaptation import adapt
+from perturblab.events.training.teacher import Teacher
 from perturblab.settings.events import ENCODERS, HEADS, Plugins, SystemSettings, TrainingSettings
 
 SYSTEMS: dict[str, dict[str, Any]] = {
@@ -23,6 +27,13 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     "roformer_crf": {"encoder": "roformer", "head": "crf"},
     "roformer_fc": {"encoder": "roformer", "head": "crf", "fgm": {}},
     "span": {"encoder": "bert", "head": "span"},
+    "exercises": {
+        **{"encoder": "bert", "layers": 10, "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True},
+        "training": {
+            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": 8},
+            **{"learning_rate": 1e-4, "head_learning_rate": 1.5e-3, "averaging": 0.995, "attention_dropout": False},
+        },
+    },
 }
 
 _Path = str | PathLike[str]
@@ -38,6 +49,8 @@ def train(
     seed: int = 0,
     device: str = "auto",
     start: _Path | None = None,
+    teacher: _Path | None = None,
+    unlabelled: Source | None = None,
     plugins: Plugins = (),
     **settings: Any,
 ) -> Extractor:
@@ -45,20 +58,43 @@ def train(
 
     `settings` are the keys of a system and of `events.training` in params.yaml; `head` and `encoder` may be classes.
     Without `dev`, a tenth of the records is set aside. Without `schema`, the types and roles that occur are taken.
+    `start` and `teacher` are trained models. The teacher labels `unlabelled`, whose texts also serve `adapt`.
     """
     plugins = [*plugins, *(settings[kind] for kind in ("encoder", "head") if isinstance(settings.get(kind), type))]
     chosen = settle(system, settings)
-    if isinstance(data, str | PathLike) and Path(data).is_dir():
-        files = find_files(Path(data))
-        dev, schema = dev or _only(files.get("dev")), schema or _only(files.get("schema"))
-        data = _only(files.get("train")) or data
     if isinstance(schema, str | PathLike):
         schema = read_schema(Path(schema))
-    known = None if schema is None else {name: tuple(roles) for name, roles in schema.items()}
-    records, held_out = _with_dev(_read(data, known), dev, known, seed)
-    roles = known or infer_schema([*records, *held_out])
-    options: dict[str, Any] = {"seed": seed, "device": device, "start": start and Path(start), "plugins": plugins}
-    trainer.train(chosen, TrainingSettings(), roles, records, held_out, Path(folder), **options)
+    given = None if schema is None else {name: tuple(roles) for name, roles in schema.items()}
+    parts, known = _read(data, given)
+    if dev is not None:
+        parts["dev"] = [record for part in _read(dev, known)[0].values() for record in part]
+    elif "dev" not in parts and (splits := split_by_lot(parts["train"], {"train": 9, "dev": 1}, seed))["train"]:
+        parts |= splits
+    records, held_out = parts["train"], parts.get("dev", [])
+    if teacher and unlabelled is None:
+        raise InputError("a teacher needs unlabelled texts to label")
+
+    check_replaceable(Path(folder))
+    with tempfile.TemporaryDirectory() as scratch:
+        if chosen.adapt:
+            texts = records if unlabelled is None else read_records(unlabelled)
+            adapt(chosen, (record.text for record in texts), Path(scratch, "encoder"), None, device)
+            chosen = chosen.on_adapted(Path(scratch, "encoder"))
+        trainer.train(
+            *(
+                chosen,
+                TrainingSettings(),
+                known or infer_schema([*records, *held_out]),
+                records,
+                held_out,
+                Path(folder),
+            ),
+            seed=seed,
+            device=device,
+            start=Path(start) if start else None,
+            teacher=Teacher(Path(teacher), unlabelled or (), test=parts.get("test", ())) if teacher else None,
+            plugins=plugins,
+        )
     return Extractor.load(folder, device, plugins=[*plugins, chosen.encoder, chosen.head])
 
 
@@ -90,20 +126,10 @@ def _plain(value: Any) -> Any:
     return str(value) if isinstance(value, PathLike) else value
 
 
-def _only(files: list[Path] | None) -> Path | None:
-    """Several files of one part are rounds of labelling, which are read as a folder."""
-    return files[0] if files and len(files) == 1 else None
-
-
-def _read(source: Source, schema: Schema | None) -> list[Record]:
-    records = read_any(Path(source), schema) if isinstance(source, str | PathLike) else read_labelled(source, schema)
-    return list(map(with_offsets, records))
-
-
-def _with_dev(
-    records: list[Record], dev: Source | None, schema: Schema | None, seed: int
-) -> tuple[list[Record], list[Record]]:
-    if dev is not None:
-        return records, _read(dev, schema)
-    splits = split_by_lot(records, {"train": 9, "dev": 1}, seed)
-    return (splits["train"], splits["dev"]) if splits["train"] else (records, [])
+def _read(source: Source, schema: Schema | None) -> tuple[Splits, Schema | None]:
+    """A lone part is train, whatever its file's name."""
+    if isinstance(source, str | PathLike):
+        parts, schema = read_parts(Path(source), schema)
+    else:
+        parts = {"train": list(read_labelled(source, schema))}
+    return {name if len(parts) > 1 else "train": [*map(with_offsets, part)] for name, part in parts.items()}, schema

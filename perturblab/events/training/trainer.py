@@ -15,6 +15,7 @@ from perturblab.core.files import atomic_path
 from perturblab.events.data.records import Record, Schema
 from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.model import EventModel
+from perturblab.events.models.skipping import skippings
 from perturblab.events.models.storage import check_replaceable, write_model
 from perturblab.events.scoring import score
 from perturblab.events.training.assembly import assemble
@@ -22,17 +23,26 @@ from perturblab.events.training.learner import Learner
 from perturblab.events.training.progress import Point, Progress, ProgressFile
 from perturblab.events.training.schedule import Schedule
 from perturblab.events.training.seen import Seen
-from perturblab.settings.events import Plugins, SystemSettings, TrainingSettings
+from perturblab.events.training.teacher import Teacher
+from perturblab.settings.events import FGM_WITH_FROZEN, FgmSettings, Plugins, SystemSettings, TrainingSettings
 
 logger = logging.getLogger(__name__)
 
 _THRESHOLDS = [step / 20 for step in range(2, 15)]
+_NO_LOSS = 0.005
+"""Of F1: less than the difference that one event makes in a small dev split."""
 
 
 class Trained(NamedTuple):
     curve: list[Point]
     weights: str
     """What the weights started from."""
+
+
+class _Attempt(NamedTuple):
+    model: EventModel
+    progress: Progress
+    rank: int
 
 
 def train(
@@ -46,6 +56,7 @@ def train(
     seed: int = 0,
     device: str = "auto",
     start: Path | None = None,
+    teacher: Teacher | None = None,
     plugins: Plugins = (),
 ) -> Trained | None:
     """Of several processes, only the first writes the folder and returns a result.
@@ -55,33 +66,59 @@ def train(
     check_replaceable(folder)
     settings = TrainingSettings(**settings.model_dump() | system.training)
     if settings.frozen_layers and system.fgm:
-        raise InputError("FGM moves the word embeddings, which frozen layers never read again; choose one of the two")
+        raise InputError(FGM_WITH_FROZEN)
+    if system.adapt:
+        raise InputError("the system's encoder has yet to be adapted; perturblab.train does both")
     if not any(event.arguments for record in dev for event in record.events):
         logger.warning("the dev records hold no arguments, so the last weights are kept")
         dev = []
-    seen = (Seen.read(start) if start else Seen()).continued(record.text for record in [*records, *dev])
-    with torch.random.fork_rng(range(torch.cuda.device_count())):
-        torch.manual_seed(seed)
-        model, windows = assemble(system, settings, schema, records, start, plugins)
-        with model.encoder.frozen(settings.frozen_layers):
-            learner = Learner(model, settings, system.fgm, device)
-            inputs = system, settings, model.config, windows, dev, seed
-            saved = ProgressFile(Path(f"{folder.resolve()}.checkpoint"), learner, inputs)
-            progress = _learn(learner, Schedule(windows, settings, seed), dev, saved, system.threshold == "dev")
+    taught = teacher.label([*records, *dev], device, plugins) if teacher else []
+    seen = Seen.of_models(start, teacher and teacher.model).continued(one.text for one in [*records, *dev, *taught])
 
-    if learner.rank:
+    def attempt(fgm: FgmSettings | None, path: Path) -> _Attempt:
+        with torch.random.fork_rng(range(torch.cuda.device_count())):
+            torch.manual_seed(seed)
+            model, windows = assemble(system, settings, schema, [*records, *taught], start, plugins)
+            with model.encoder.frozen(settings.frozen_layers):
+                learner = Learner(model, settings, fgm, device)
+                saved = ProgressFile(path, learner, (system, settings, model.config, windows, dev, seed))
+                progress = _learn(learner, Schedule(windows, settings, seed), dev, saved, system.threshold == "dev")
+        if len(variants) > 1 and learner.rank == 0:
+            saved.save(progress)
+            model.config.weights += f"; FGM chosen on dev: {_named(fgm)}"
+        return _Attempt(model, progress, learner.rank)
+
+    variants = system.fgm if isinstance(system.fgm, list) else [system.fgm]
+    paths = [Path(f"{folder.resolve()}{f'.{index}' if index else ''}.checkpoint") for index in range(len(variants))]
+    model, progress, rank = max(map(attempt, variants, paths), key=lambda one: one.progress.best_f1())
+    if rank:
         return None
     model.load_state_dict(progress.best, strict=False)
     model.config.threshold = progress.threshold
+    if teacher:
+        model.config.weights += f"; also taught on {len(taught)} texts that {teacher.model.name} labelled"
+    if system.skip:
+        _choose_skipping(model, records, dev, progress.best_f1())
     with atomic_path(folder) as draft:
         write_model(draft, model)
         seen.write(draft)
-    saved.discard()
+    for path in paths:
+        path.unlink(missing_ok=True)
     return Trained(progress.curve, model.config.weights)
+
+
+def _named(fgm: FgmSettings | None) -> str:
+    return f"{fgm.step} step of {fgm.epsilon:g}{', with the clean loss' * fgm.clean_loss}" if fgm else "none"
 
 
 def _learn(learner: Learner, schedule: Schedule, dev: Sequence[Record], saved: ProgressFile, tune: bool) -> Progress:
     settings, progress = schedule.settings, saved.resume()
+
+    def has_stopped_rising() -> bool:
+        return learner.any_process(progress.since_best() >= (settings.patience or math.inf))
+
+    if has_stopped_rising():
+        return progress
     for batch in progress_bar(schedule.batches(progress.step), "training", schedule.steps - progress.step):
         progress.step += 1
         # Dropout follows from the step, so no generator's state needs saving.
@@ -92,12 +129,23 @@ def _learn(learner: Learner, schedule: Schedule, dev: Sequence[Record], saved: P
             if learner.rank == 0:
                 with learner.averaged():
                     _evaluate(learner.model, dev, progress, tune)
-            if learner.any_process(progress.since_best() >= (settings.patience or math.inf)):
+            if has_stopped_rising():
                 logger.info("the dev score has stopped rising")
                 break
         if learner.rank == 0 and progress.step % settings.checkpoint_steps == 0 and progress.step < schedule.steps:
             saved.save(progress)
     return progress
+
+
+def _choose_skipping(model: EventModel, records: Sequence[Record], dev: Sequence[Record], unskipped: float) -> None:
+    for skipping in skippings(records) if dev else ():
+        model.config.skipping = skipping
+        f1, _ = best_threshold(model, dev, [model.config.threshold])
+        logger.info("skipping all but %s sentences around triggers: dev F1 %.3f", skipping.reach or "a text's", f1)
+        if f1 >= unskipped - _NO_LOSS:
+            return
+    logger.info("no text is skipped: the dev split cannot show that it is safe")
+    model.config.skipping = None
 
 
 def _evaluate(model: EventModel, dev: Sequence[Record], progress: Progress, tune: bool) -> None:

@@ -36,7 +36,8 @@ def test_the_layout_of_nezhas_first_release_loads(tmp_path):
     assert "derived" not in description
     assert torch.equal(encoder.norm.weight, weights["bert.embeddings.LayerNorm.weight"])
     with pytest.raises(InputError, match="a nezha checkpoint cannot serve as encoder bert"):
-        load(tmp_path)
+        load(tmp_path, encoder="bert")
+    assert load(tmp_path).name == "nezha"
 
 
 @pytest.mark.parametrize(
@@ -73,5 +74,5 @@ def test_too_many_layers_are_refused(tmp_path):
 
 def test_a_checkpoint_that_is_nowhere_is_one_message(monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
-    with pytest.raises(InputError, match="'nobody/nothing' is no folder, and the model hub did not serve it"):
+    with pytest.raises(InputError, match="'nobody/nothing' is no folder, and the model hub did not serve"):
         load("nobody/nothing")

@@ -6,9 +6,8 @@ from pathlib import Path
 import pytest
 import torch
 import transformers
-from perturblab.events.encoders.dropout import drop
 
-from perturblab.events.encoders.attention import PlainAttention, RelativeAttention
+from perturblab.events.encoders.attention import PlainAttention, RelativeAttention, drop
 from perturblab.events.encoders.checkpoints import load_pretrained
 from perturblab.settings.events import SystemSettings
 from tests.events.tiny import VOCABULARY, sample_inputs, write_checkpoint
@@ -70,7 +69,8 @@ def test_derived_encoders_read_past_the_position_table(tmp_path, architecture):
 
 def test_the_published_bert_equals_transformers():
     name = "google-bert/bert-base-chinese"
-    encoder, tokenizer, _ = load_pretrained(SystemSettings(checkpoint=name, layers=2))
+    encoder = load_pretrained(SystemSettings(checkpoint=name, layers=2)).encoder
+    tokenizer = encoder.checkpoint.tokenizer
     ids = torch.tensor([[tokenizer.first, *tokenizer("两国海军举行联合演习。").ids, tokenizer.last]])
     expected = transformers.BertModel.from_pretrained(name, num_hidden_layers=2)(ids).last_hidden_state
     torch.testing.assert_close(encoder.eval()(encoder.embed(ids), ids > 0), expected, atol=1e-4, rtol=0)

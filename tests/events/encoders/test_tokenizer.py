@@ -5,11 +5,11 @@ import transformers
 from hypothesis import given
 from hypothesis import strategies as st
 
-from perturblab.events.encoders.tokenizer import Tokenizer
+from perturblab.events.encoders.tokenizer import WordPieces
 from tests.events.tiny import VOCABULARY
 
 WORDS = [*VOCABULARY, "非常", "海军", "演习", "今天"]
-TOKENIZERS = [Tokenizer(VOCABULARY), Tokenizer(WORDS)]
+TOKENIZERS = [WordPieces(VOCABULARY), WordPieces(WORDS)]
 
 
 def pieces(tokenizer, text):

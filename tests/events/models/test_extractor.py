@@ -73,7 +73,7 @@ def test_a_text_past_the_limit_is_refused(extractor):
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
-        ("extractor.json", lambda data: data.replace(b'"version": 1', b'"version": 2'), "format 2, newer than 1"),
+        ("extractor.json", lambda data: data.replace(b'"version": 2', b'"version": 3'), "is 3, newer than 2"),
         ("extractor.json", lambda data: data[:50], "damaged"),
         ("extractor.json", lambda data: data.replace(b'"hidden_size": 32', b'"hidden_size": 64'), "damaged"),
         ("model.safetensors", lambda data: data[:-8], "damaged"),

@@ -3,10 +3,12 @@ from itertools import pairwise, product
 import pytest
 import torch
 
+from perturblab.events.models.event_head import EventHead
+from perturblab.events.models.head import Task
 from perturblab.events.models.span_head import SpanHead
 from perturblab.events.models.span_scores import SpanScorer, pick_spans, span_loss
 from perturblab.events.models.tag_head import TagHead
-from perturblab.events.models.windows import Mention, Span, TokenEvent, Window
+from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 from tests.events.tiny import SCHEMA
 
 
@@ -17,12 +19,16 @@ def window(length, *events):
 def test_duees_schema_has_435_tags(real_data):
     from perturblab.events.data.schema import read_schema
 
-    assert TagHead(4, read_schema(real_data / "duee" / "event_schema.json")).crf.num_tags == 435
+    assert TagHead(Task(4, read_schema(real_data / "duee" / "event_schema.json"))).crf.num_tags == 435
 
 
 def test_bio_keeps_the_shorter_of_overlapping_arguments_and_splits_neighbours():
-    head = TagHead(4, SCHEMA)
-    country, force, neighbour = Mention(Span(0, 1), "国家"), Mention(Span(0, 3), "部队"), Mention(Span(2, 2), "国家")
+    head = TagHead(Task(4, SCHEMA))
+    country, force, neighbour = (
+        Mention(TokenSpan(0, 1), "国家"),
+        Mention(TokenSpan(0, 3), "部队"),
+        Mention(TokenSpan(2, 2), "国家"),
+    )
     tags = head.tags(window(5, TokenEvent("演习", None, [force, country, neighbour])))
     assert tags == [1, 2, 1, 0, 0]
     assert head.events(tags, [1.0] * 5) == [TokenEvent("演习", None, [country, neighbour])]
@@ -30,7 +36,7 @@ def test_bio_keeps_the_shorter_of_overlapping_arguments_and_splits_neighbours():
 
 def test_no_path_takes_an_impossible_transition():
     torch.manual_seed(0)
-    for path in TagHead(4, SCHEMA).crf.decode(100 * torch.randn(20, 30, 11)):
+    for path in TagHead(Task(4, SCHEMA)).crf.decode(100 * torch.randn(20, 30, 11)):
         assert all(tag == 0 or tag % 2 or before in (tag - 1, tag) for before, tag in pairwise([0, *path]))
 
 
@@ -71,16 +77,19 @@ def test_picking_gathers_split_probability(chances, expected):
     assert {pick.span: pick.chance for pick in pick_spans(scores, [0.3])} == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("make", [lambda: TagHead(8, SCHEMA), lambda: SpanHead(8, SCHEMA, 2, 4, 0.25)])
-def test_padding_does_not_change_the_loss(make):
+@pytest.mark.parametrize("kind", [TagHead, SpanHead, EventHead])
+def test_padding_does_not_change_the_loss(kind):
     torch.manual_seed(0)
-    head, hidden = make().eval(), torch.randn(3, 12, 8)
-    place = [Mention(Span(0, 1), "地点")]
-    windows = [window(10, TokenEvent("演习", Span(8, 9), place)), window(3, TokenEvent("访问", None, place)), window(1)]
+    head, hidden = kind(Task(8, SCHEMA, 2, 4)).eval(), torch.randn(3, 12, 8)
+    place = [Mention(TokenSpan(0, 1), "地点")]
+    windows = [
+        window(10, TokenEvent("演习", TokenSpan(8, 9), place)),
+        window(3, TokenEvent("访问", None, place)),
+        window(1),
+    ]
     mask = torch.arange(12) < torch.tensor([[12], [5], [3]])
     alone = [
-        head.loss(hidden[None, row, mask[row]], mask[None, row, mask[row]], head.targets([one]))
-        for row, one in enumerate(windows)
+        head.loss(hidden[None, row, mask[row]], mask[None, row, mask[row]], [one]) for row, one in enumerate(windows)
     ]
-    torch.testing.assert_close(head.loss(hidden, mask, head.targets(windows)), sum(alone))
+    torch.testing.assert_close(head.loss(hidden, mask, windows), sum(alone))
     assert sum(alone) < 100

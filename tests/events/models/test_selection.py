@@ -1,3 +1,8 @@
+from dataclasses import replace
+
+from hypothesis import given
+from hypothesis import strategies as st
+
 from perturblab.events.data.records import Argument, Event
 from perturblab.events.models.selection import select
 
@@ -9,7 +14,7 @@ def exercise(start, confidence, *countries):
 
 def test_rival_triggers_and_mentions_add_up_in_the_surest_event():
     rivals = [exercise(10, 0.15, ("岚国", 0, 0.1)), exercise(30, 0.2, ("岚国", 0, 0.05), ("岚国", 20, 0.15))]
-    assert select(rivals, 0.25) == (exercise(30, 0.2, ("岚国", 20, 0.3)),)
+    assert select(rivals, 0.25) == (exercise(30, 0.3, ("岚国", 20, 0.3)),)
     assert select(rivals, 0.35) == ()
 
 
@@ -26,3 +31,32 @@ def test_an_argument_goes_to_each_event_that_is_sure_of_it():
 def test_overlapping_spans_in_one_role_of_one_event_are_rivals():
     candidates = [exercise(10, 0.9, ("岚国", 0, 0.8), ("岚国和卡国", 0, 0.6), ("卡国", 3, 0.7))]
     assert select(candidates, 0.25) == (exercise(10, 0.9, ("岚国", 0, 0.8), ("卡国", 3, 0.7)),)
+
+
+def test_rival_types_of_one_trigger_become_one_event():
+    alone, joint = exercise(10, 0.45, ("岚国", 0, 0.4)), replace(exercise(10, 0.5, ("岚国", 0, 0.45)), type="联演")
+    assert len(select([alone, joint], 0.25)) == 2
+    assert select([alone, joint], 0.25, [("演习", "联演")]) == (
+        replace(exercise(10, 0.95, ("岚国", 0, 0.85)), type="联演"),
+    )
+
+
+def test_an_exclusive_argument_goes_to_the_event_that_is_surest_of_it():
+    events = [
+        exercise(10, 1.0, ("岚国", 0, 0.6), ("卡国", 3, 0.9)),
+        exercise(30, 0.5, ("岚国", 0, 0.45), ("卡国", 3, 0.45)),
+    ]
+    found = select(events, 0.25, exclusive=True)
+    assert [[argument.text for argument in event.arguments] for event in found] == [["卡国"], ["岚国", "卡国"]]
+
+
+CHANCES = st.floats(0.01, 1)
+ARGUMENTS = st.lists(st.tuples(st.sampled_from(["岚国", "卡国"]), st.integers(0, 5), CHANCES), max_size=3)
+
+
+@given(st.lists(st.tuples(CHANCES, ARGUMENTS), max_size=4), st.sampled_from([0, 0.05, 0.25, 0.8]), st.booleans())
+def test_nothing_below_the_threshold_is_reported_nor_a_doubtful_event_without_arguments(events, threshold, exclusive):
+    candidates = [exercise(start, chance, *arguments) for start, (chance, arguments) in enumerate(events)]
+    for event in select(candidates, threshold, exclusive=exclusive):
+        assert min(one.confidence for one in (event, *event.arguments)) >= threshold
+        assert event.arguments or event.confidence >= 0.5

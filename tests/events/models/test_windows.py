@@ -6,16 +6,17 @@ from hypothesis import strategies as st
 
 from perturblab.core.errors import InputError
 from perturblab.events.data.records import Argument, Event, Record
-from perturblab.events.encoders.tokenizer import Tokenizer, Tokens
-from perturblab.events.models.windows import Mention, Span, TokenEvent, cut, cut_labelled, join
+from perturblab.events.encoders.tokenizer import WordPieces
+from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, cut, join, with_gold
 from tests.events.tiny import VOCABULARY, toy_record, toy_records
 
-TOKENIZER = Tokenizer(VOCABULARY)
+TOKENIZER = WordPieces(VOCABULARY)
 
 
 def round_trip(record, size):
     tokens = TOKENIZER(record.text)
-    return join(record.text, tokens, [(window, window.events) for window in cut_labelled(record, tokens, size)])
+    windows = with_gold(cut(tokens.ids, size), record, tokens)
+    return join(record.text, tokens, [(window, window.events) for window in windows])
 
 
 def arguments(events):
@@ -24,7 +25,7 @@ def arguments(events):
 
 @given(st.integers(0, 3000), st.integers(4, 600))
 def test_cores_hold_every_token_once(count, size):
-    windows = cut(Tokens(list(range(count)), []), size)
+    windows = cut(list(range(count)), size)
     assert [window.ids[place] for window in windows for place in window.core] == list(range(count))
     assert all(len(window.ids) <= size for window in windows)
     assert (len(windows) > 1) == (count > size)
@@ -58,8 +59,10 @@ def test_arguments_keep_their_spaces_case_and_emoji():
 
 def test_a_span_that_two_windows_find_is_reported_once():
     tokens = TOKENIZER("晴" * 28)
-    windows = cut(tokens, 16)
-    found = [(one, [TokenEvent("演习", None, [Mention(Span(13, 14).shifted(-one.offset), "地点")])]) for one in windows]
+    windows = cut(tokens.ids, 16)
+    found = [
+        (one, [TokenEvent("演习", None, [Mention(TokenSpan(13, 14).shifted(-one.offset), "地点")])]) for one in windows
+    ]
     assert arguments(join("晴" * 28, tokens, found)) == [("演习", "地点", "晴晴", 13)]
 
 

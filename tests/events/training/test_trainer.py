@@ -86,13 +86,11 @@ def test_a_checkpoint_of_other_inputs_is_ignored(run, steps, change):
 def test_the_weights_with_the_best_dev_score_are_kept(run, tmp_path, monkeypatch):
     scores, states = iter([0.2, 0.9, 0.4]), []
 
-    class Spy(Extractor):
-        def __init__(self, model):
-            super().__init__(model)
-            states.append({name: weight.clone() for name, weight in model.state_dict().items()})
+    def judge(model, *_):
+        states.append({name: weight.clone() for name, weight in model.state_dict().items()})
+        return next(scores), 0.0
 
-    monkeypatch.setattr(trainer, "Extractor", Spy)
-    monkeypatch.setattr(trainer, "score", lambda *_: {"char": {"f1": next(scores)}})
+    monkeypatch.setattr(trainer, "best_threshold", judge)
     trained = run("model", BRIEF.model_copy(update={"evaluations": 3}))
     assert [(point.step, point.dev_f1) for point in trained.curve] == [(2, 0.2), (4, 0.9), (6, 0.4)]
     torch.testing.assert_close(weights(tmp_path / "model"), states[1], atol=0, rtol=0)
@@ -116,7 +114,7 @@ def test_bad_inputs_are_refused_before_any_step(run, tmp_path, steps):
         run("mine")
     with pytest.raises(InputError, match="no arguments to learn from"):
         run("model", records=[replace(record, events=()) for record in RECORDS])
-    with pytest.raises(InputError, match="schema lacks the event type '访问'"):
+    with pytest.raises(InputError, match=r"record '0-.*访问"):
         run("model", schema={"演习": SCHEMA["演习"]})
     assert steps.count == 0
 
