@@ -81,20 +81,22 @@ def answers_to(gold: Sequence[Record], predicted: Source) -> list[Record | None]
     by_id = {record.id: record for record in gold}
     by_text = {text_id(record.text): record for record in gold if record.text}
     found: dict[str, Record] = {}
-    strays = []
+    strays, edited = [], []
     for answer in read_answers(predicted):
-        wanted = by_id.get(answer.id) or by_text.get(answer.id) or by_id.get(text_id(answer.text))
-        if wanted is None:
+        key = answer.id if answer.id in by_id or text_id(answer.text) not in by_id else text_id(answer.text)
+        if (wanted := by_id.get(key) or by_text.get(key)) is None:
             strays.append(answer.id)
-        elif _is_other_text(wanted.text, answer.text):
-            raise InputError(f"the gold and the predicted record with the id {answer.id!r} are of different texts")
-        else:
-            found[wanted.id] = answer
+            continue
+        if answer.text and wanted.text not in ("", answer.text):
+            if _is_other_text(wanted.text, answer.text):
+                raise InputError(f"the gold and the predicted record with the id {answer.id!r} are of different texts")
+            edited.append(answer.id)
+        found[key] = answer
     if strays:
         raise InputError(f"{len(strays)} predicted records have an id that no gold record has, such as {strays[0]!r}")
-    if odd := [key for key, one in found.items() if one.text and by_id[key].text not in ("", one.text)]:
-        logger.warning("%d predicted records differ in text from their gold record, such as %r", len(odd), odd[0])
-    return [found.get(record.id) or found.get(by_text.get(text_id(record.text), record).id) for record in gold]
+    if edited:
+        logger.warning("%d predicted records differ in text from their gold record, such as %r", len(edited), edited[0])
+    return [found.get(record.id) or found.get(text_id(record.text)) for record in gold]
 
 
 def count(gold: Sequence[Record], runs: Sequence[Sequence[Record | None]]) -> Counts:
@@ -130,8 +132,6 @@ def _as_runs(against: Source | Sequence[Source]) -> list[Source]:
 
 def _is_other_text(gold: str, predicted: str) -> bool:
     """A system may lower a text's case or cut it short; ids that are row numbers may pair any two texts."""
-    if not gold or gold == predicted:
-        return False
     known, pieces = _pieces(gold), _pieces(predicted)
     return len(pieces & known) < len(pieces) / 2
 

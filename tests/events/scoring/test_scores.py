@@ -97,6 +97,7 @@ def test_a_record_without_an_id_is_matched_by_its_text():
     assert score([labelled | {"id": "a"}], [labelled])["char"]["f1"] == 1
     assert score([labelled], [labelled | {"id": "a"}])["char"]["f1"] == 1
     assert score([labelled | {"id": "a"}, labelled | {"id": "b"}], [labelled, labelled])["char"]["f1"] == 1
+    assert score([labelled | {"id": "a"}, labelled | {"id": "b"}], [labelled | {"id": "b"}])["unanswered"] == 1
 
 
 def test_row_numbers_that_pair_different_texts_are_refused():
