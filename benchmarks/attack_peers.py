@@ -26,10 +26,13 @@ from perturblab.vision.attacks.carlini import CarliniL2
 from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.runtime import seeded
 
-FOOLBOX = {
+FOOLBOX: dict[str, Callable[[], Any]] = {
     "DeepFool": partial(foolbox.attacks.L2DeepFoolAttack, candidates=3),
     "CW 2x20": partial(foolbox.attacks.L2CarliniWagnerAttack, 2, 20, 7e-4, 0.002, 0.03, abort_early=False),
-    **{f"DDN {steps}": partial(foolbox.attacks.DDNAttack, 0.2, steps, 0.1) for steps in (20, 40)},
+    **{
+        f"DDN {steps}": partial(foolbox.attacks.DDNAttack, init_epsilon=0.2, steps=steps, gamma=0.1)
+        for steps in (20, 40)
+    },
     "DDN, defaults": foolbox.attacks.DDNAttack,
     **{f"FMN {steps}": partial(foolbox.attacks.L2FMNAttack, steps=steps, max_stepsize=0.1) for steps in (20, 40)},
     "FMN, defaults": foolbox.attacks.L2FMNAttack,

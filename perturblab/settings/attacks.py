@@ -235,7 +235,7 @@ class RobustnessSettings(Section):
 
 def named_attacks(texts: Iterable[str]) -> dict[str, AttackSettings]:
     """Attacks in the form of the command line, by name; `standard` stands for every family of the suite."""
-    named = {}
+    named: dict[str, AttackSettings] = {}
     for text in texts:
         method, comma, rest = text.partition(",")
         if method == "standard":

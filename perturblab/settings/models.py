@@ -13,7 +13,7 @@ from perturblab.core.text import read_text
 from perturblab.settings.base import OptionalPath, Section
 
 _WEIGHTS = ("model.safetensors", "pytorch_model.bin")
-_TRANSFORMERS_FILES = [
+_TRANSFORMERS_FILES: Patterns = [
     ("config.json",),
     ("preprocessor_config.json",),
     (*_WEIGHTS, "model-*.safetensors"),

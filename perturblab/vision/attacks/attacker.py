@@ -59,7 +59,7 @@ def build_attack(
     except ValueError as error:
         raise InputError(str(error)) from None
     asked = {name: getattr(settings, name) for name in GradientAttack.honours}
-    asked["surrogates"] = [*settings.surrogates, *surrogates]
+    asked["surrogates"] = surrogates or settings.surrogates
     if refused := {name for name, value in asked.items() if value} - attack.honours:
         raise InputError(f"{settings.method} does not take `{min(refused)}`; gradient attacks such as pgd_linf do")
     if settings.grey and model.channels == 1:

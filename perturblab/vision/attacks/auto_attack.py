@@ -13,7 +13,7 @@ import torch
 from pydantic import Field, PositiveInt
 from torch import Tensor
 
-from perturblab.vision.attacks.base import Attack, GradientAttack, project, sizes, steepest
+from perturblab.vision.attacks.base import Attack, Attempt, GradientAttack, project, sizes, steepest
 from perturblab.vision.attacks.threat import MIN_MARGIN
 from perturblab.vision.models.classifier import Classifier
 
@@ -186,7 +186,7 @@ class AutoAttack(Attack):
         apgd, fab, square = self._parts
         apgd.threat = fab.threat = square.threat = self.threat
         aimed = [partial(part.towards, rank) for part in (apgd, fab) for rank in self._ranks]
-        attempts = [partial(apgd.descend, loss=None), *aimed, square]
+        attempts: list[Attempt] = [partial(apgd.descend, loss=None), *aimed, square]
         return self.first_success(attempts, images.flatten(1), labels, strength).view_as(images)
 
 

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from perturblab.core.errors import InputError
 from perturblab.vision.attacks.eight_bit import quantise
 from perturblab.vision.attacks.threat import MIN_MARGIN, Threat
 from perturblab.vision.models.classifier import Classifier
@@ -96,6 +97,8 @@ class GradientAttack(Attack):
         for model in threat.surrogates or [self.model]:
             for view in threat.views(seen):
                 logits = model(_fitted(view, model))
+                if not logits.requires_grad:
+                    raise InputError(f"{model.description} gives no gradient; use the attack square, or surrogates")
                 value = loss(logits, labels, *more)
                 (gradient,) = torch.autograd.grad(value.sum(), seen)
                 passes.append((threat.lead(logits.detach(), labels), value.detach(), gradient))

@@ -47,26 +47,27 @@ def import_pairs(
     if norm not in (*NORMS, "l0"):
         raise InputError(f"unknown norm {norm!r}; use linf, l2, l1 or l0")
     classifier = load_classifier(model)
-    are_folders = [isinstance(side, str | Path) and Path(side).is_dir() for side in (clean, adversarial)]
-    sides = [
-        side if is_folder else _images(side, classifier)
-        for side, is_folder in zip((clean, adversarial), are_folders, strict=True)
-    ]
-    if any(are_folders) != all(are_folders):
+    are_folders = _is_folder(clean)
+    if are_folders != _is_folder(adversarial):
         raise InputError("give two folders or two arrays, not one of each")
-    if not any(are_folders):
-        if len(sides[0]) != len(sides[1]):
-            raise InputError(f"there are {len(sides[0])} clean images and {len(sides[1])} adversarial ones")
-        labels = _array(labels) if isinstance(labels, str | Path) else labels
     if out is not None:
-        for side in sides:
-            claim_output(Path(out), side)
+        for side in (clean, adversarial):
+            claim_output(Path(out), side if are_folders else None)
+    if not are_folders:
+        clean, adversarial = _images(clean, classifier), _images(adversarial, classifier)
+        if len(clean) != len(adversarial):
+            raise InputError(f"there are {len(clean)} clean images and {len(adversarial)} adversarial ones")
+        labels = _array(labels) if isinstance(labels, str | Path) else labels
 
     scratch = Scratch()  # nothing in `out` is replaced before the pairs are known to be good
     sample: dict[str, Any] = {"limit": 2**62, "tuning_share": 0}
-    originals = clean_set(classifier, sides[0], scratch.path / "clean", labels=labels, labelled=labelled, **sample)
+    originals = clean_set(classifier, clean, scratch.path / "clean", labels=labels, labelled=labelled, **sample)
     originals.scratch = scratch
-    examples, notes = (_in_folder if all(are_folders) else _in_array)(originals, *sides, classifier)
+    if isinstance(clean, np.ndarray) and isinstance(adversarial, np.ndarray):
+        examples: Examples = {index: adversarial[int(row)].copy for index, row in enumerate(originals.names)}
+        notes = [] if _is_eight_bit(clean[:16]) else ["The clean images were rounded to 8 bits."]
+    else:
+        examples, notes = _in_folder(originals, Path(str(adversarial)), classifier)
     pairs = _write(classifier, originals, examples, name, norm, notes, scratch)
     if out is None:
         return pairs
@@ -74,16 +75,15 @@ def import_pairs(
     return pairs.save(out)
 
 
-def _in_array(
-    clean: CleanSet, originals: np.ndarray, examples: np.ndarray, _: Classifier
-) -> tuple[Examples, list[str]]:
-    readers: Examples = {index: examples[int(row)].copy for index, row in enumerate(clean.names)}
-    return readers, [] if _is_eight_bit(originals[:16]) else ["The clean images were rounded to 8 bits."]
+def _is_folder(side: Side) -> bool:
+    if isinstance(side, str | Path) and not Path(side).exists():
+        raise InputError("no such file or folder", side)
+    return isinstance(side, str | Path) and Path(side).is_dir()
 
 
-def _in_folder(clean: CleanSet, _: Any, folder: str | Path, model: Classifier) -> tuple[Examples, list[str]]:
+def _in_folder(clean: CleanSet, folder: Path, model: Classifier) -> tuple[Examples, list[str]]:
     paths: dict[str, Path] = {}
-    for path in find_images(Path(folder)):
+    for path in find_images(folder):
         if (first := paths.setdefault(_stem(printable(path.relative_to(folder))), path)) != path:
             raise InputError(f"{first.name} is an example of the same image; keep one", path)
     stems = [_stem(name) for name in clean.names]
@@ -118,16 +118,16 @@ def _write(
         if not number:
             _check_order(pixels, rows, clean)
         logits, labels = model.logits(pixels), torch.from_numpy(clean.labels[rows])
-        lead = margin(logits, labels).numpy()
-        fooled = lead < 0
+        lead = margin(logits, labels)
+        fooled = (lead < 0).numpy()
         records = pair_records(clean, rows[fooled], pixels[fooled], norm, eight_bit)
         records["adversarial_label"] = logits.argmax(1).numpy()[fooled]
         records["survives_8bit"] = (
-            eight_bit or (model.logits(as_bytes(pixels[fooled])).argmax(1) != labels[fooled]).numpy()
+            eight_bit or (model.logits(as_bytes(pixels[fooled])).argmax(1) != labels[lead < 0]).numpy()
         )
         np.save(shard_path(folder, number), records)
         sizes += records[norm].tolist()
-        narrow += np.sum(fooled & (lead >= -MIN_MARGIN))
+        narrow += int(((lead < 0) & (lead >= -MIN_MARGIN)).sum())
     if not sizes:
         raise InputError(
             f"none of the {len(examples)} examples fools the model on an image that it gets right. "
@@ -164,7 +164,7 @@ def _check_order(pixels: np.ndarray, rows: np.ndarray, clean: CleanSet) -> None:
         raise InputError(f"{strays} of the first {len(rows)} examples lie nearer to another image; check their order")
 
 
-def _images(side: Side, model: Classifier) -> Any:
+def _images(side: Side, model: Classifier) -> np.ndarray:
     is_file = isinstance(side, str | Path)
     return checked_array(_array(str(side)) if is_file else side, model, Path(str(side)) if is_file else None)
 
@@ -174,7 +174,7 @@ def _array(file: str | Path) -> np.ndarray:
     import safetensors.numpy
 
     if not (path := Path(file)).is_file():
-        raise InputError("no such file or folder", path)
+        raise InputError("no such file", path)
     readers: dict[str, Callable[[Path], Any]] = {
         ".npy": lambda path: np.load(path, mmap_mode="r"),
         ".npz": lambda path: dict(np.load(path)),

@@ -125,6 +125,7 @@ def _write_pairs(
         raise InputError(f"no pairs are possible: {_supply(clean)}")
     inputs = {
         "attack": settings.model_dump(),
+        "surrogates": [surrogate.description for surrogate in attacker.attack.threat.surrogates],
         "requested": count,
         "seed": seed,
         "clean": Path(os.path.relpath(clean.folder.resolve(), out.resolve())).as_posix(),

@@ -70,18 +70,12 @@ def list_images(settings: ImageSettings, seed: int = 0) -> ImageList:
         skipped |= {name: "has no label" for name in names if name not in labels}
         names = [name for name in names if name in labels]
     random.Random(seed).shuffle(names)
-    entries = [
-        Entry(
-            name,
-            crop,
-            photo,
-            is_kept_apart(photo, settings.tuning_share),
-            *labels.get(name, (None, None)),
-            files.get(name, ""),
-        )
-        for crop in range(crops)
-        for photo, name in enumerate(names[: settings.limit])
-    ]
+
+    def entry(name: str, crop: int, photo: int) -> Entry:
+        label, line = labels.get(name, (None, None))
+        return Entry(name, crop, photo, is_kept_apart(photo, settings.tuning_share), label, line, files.get(name, ""))
+
+    entries = [entry(name, crop, photo) for crop in range(crops) for photo, name in enumerate(names[: settings.limit])]
     return ImageList(data, source, entries, skipped)
 
 

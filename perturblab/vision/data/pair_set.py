@@ -49,7 +49,9 @@ class PairSet:
 
     def __init__(self, folder: str | Path, clean: CleanSet | None = None, scratch: Scratch | None = None) -> None:
         """`folder` is the set's own, or the one that holds it as pairs/."""
-        folder = Path(folder, "pairs") if Path(folder, "pairs", "pairs.json").is_file() else Path(folder)
+        folder = Path(folder)
+        if not (folder / "pairs.json").is_file() and (folder / "pairs" / "pairs.json").is_file():
+            folder /= "pairs"
         header = self._header = read_header(folder, "pairs")
         if "attempted" not in header:
             raise InputError("this pair set is unfinished; run its attack again to resume it", folder)

@@ -16,6 +16,7 @@ from perturblab.core.files import write_json
 from perturblab.core.versions import check_version
 
 VERSION = 1
+_LITTER = (".partial-", ".DS_Store")
 
 
 def write_header(folder: Path, kind: str, fields: dict[str, Any], version: int = VERSION) -> None:
@@ -31,7 +32,7 @@ def read_header(folder: Path, kind: str, newest: int = VERSION) -> dict[str, Any
 
 def claim(folder: Path, kind: str, newest: int = VERSION) -> dict[str, Any]:
     """The header of a folder that is about to be written; empty if it is new. A folder of other files is refused."""
-    if not folder.exists() or (folder.is_dir() and all(path.name.startswith(".") for path in folder.iterdir())):
+    if not folder.exists() or (folder.is_dir() and all(path.name.startswith(_LITTER) for path in folder.iterdir())):
         return {}
     return read_header(folder, kind, newest)
 

@@ -47,7 +47,8 @@ def load_classifier(
         if given:
             raise InputError(f"a Classifier has its {min(given)} already; pass its `network` to set another")
         return model
-    with seeded(0):  # building a network draws its first weights
+    # Building a network draws its first weights, and gradients cannot pass through tensors made for inference.
+    with seeded(0), torch.inference_mode(False):
         if isinstance(model, nn.Module):
             classifier = _from_memory(model, _with(ModelSpec(source=type(model).__name__), given))
         else:
@@ -55,11 +56,13 @@ def load_classifier(
             classifier = _own(spec) if spec.is_import_path else _published(spec)
             if not (given or isinstance(model, ModelSpec)):
                 classifier.source = str(Path(model).resolve() if is_description(model) else model)
+        if device is not None:
+            classifier.to(device)
     if not classifier.classes and classifier.class_count >= _FEWEST_IMAGENET_CLASSES:
         from perturblab.vision.models.published import imagenet_classes
 
         classifier.classes = imagenet_classes(classifier.class_count)
-    return classifier if device is None else classifier.to(device)
+    return classifier
 
 
 def _with(spec: ModelSpec, given: dict[str, Any]) -> ModelSpec:
@@ -91,10 +94,10 @@ def _own(spec: ModelSpec) -> Classifier:
     weights, classes = _own_file(spec, str(spec.weights)), _classes(spec)
     with own_modules(spec.files):
         network, digest, text = build_own(spec)
-        load_weights(network, weights)
-        preprocessing, description = _overridden(Preprocessing((0, 0)), spec), f"{spec.source} with {spec.weights}"
-        code = fingerprint(spec.source.rpartition(":")[2], spec.arguments, digest)
-        return Classifier(network, preprocessing, description, classes, code, f"{spec.arguments}{text}")
+    load_weights(network, weights)
+    preprocessing, description = _overridden(Preprocessing((0, 0)), spec), f"{spec.source} with {spec.weights}"
+    code = fingerprint(spec.source.rpartition(":")[2], spec.arguments, digest)
+    return Classifier(network, preprocessing, description, classes, code, f"{spec.arguments}{text}")
 
 
 def _published(spec: ModelSpec) -> Classifier:

@@ -48,7 +48,7 @@ def imagenet_classes(class_count: int) -> list[tuple[str, ...]]:
 
 def timm_preprocessing(network: Any) -> Preprocessing:
     """Also refuses a network without a head, whose features would pass for logits."""
-    if not network.num_classes:
+    if not network.num_classes and isinstance(network.get_classifier(), nn.Identity | tuple | None):
         raise _no_head(network.pretrained_cfg.get("architecture", "this timm network"))
     config = timm.data.resolve_model_data_config(network)
     keys = ("mean", "std", "crop_pct", "crop_mode", "interpolation")
@@ -66,7 +66,9 @@ def _timm(spec: ModelSpec, class_count: int) -> Published:
     else:
         width = getattr(timm.models.get_pretrained_cfg(name), "num_classes", None)
     # A head of another width than the weights' would be left at random.
-    has_no_head = width == 0 or (not on_hub and width in _EMBEDDING_WIDTHS) or ".fb_dino" in name
+    has_no_head = (
+        width == 0 or ((not on_hub or ":timm/" in spec.source) and width in _EMBEDDING_WIDTHS) or ".fb_dino" in name
+    )
     if not spec.weights and (has_no_head or arguments.get("num_classes", width) != width):
         raise _no_head(spec.source)
     with _building(spec.source):
@@ -132,7 +134,7 @@ def _transformers(spec: ModelSpec, class_count: int) -> Published:
 def _preprocessing_of(processor: Any, folder: Path) -> Preprocessing:
     """An image processor's steps, as far as they are a resize, a centre crop and a normalisation."""
     size, crop = dict(processor.size), getattr(processor, "do_center_crop", None) and dict(processor.crop_size)
-    shortest = size.get("shortest_edge")
+    shortest: Any = size.get("shortest_edge")
     height, width = (
         (crop["height"], crop["width"]) if crop else (size.get(side) or shortest for side in ("height", "width"))
     )

@@ -137,3 +137,31 @@ def test_the_form_of_the_command_line():
     assert AttackSettings(method="AutoAttack", norm="linf").method == "autoattack"
     with pytest.raises(InputError, match="name one family of the suite"):
         AttackSettings.parse("standard")
+
+
+def test_a_model_that_was_loaded_for_inference_can_be_attacked(convnet, photos):
+    with torch.inference_mode():
+        model = pl.load_classifier(convnet.network, input_size=16, mean=[0] * 3, std=[1] * 3)
+        assert len(pl.attack(model, photos, "apgd", pairs=2, strength=0.1)) == 2
+
+
+def test_a_model_without_a_gradient_is_named_and_open_to_square(convnet, photos):
+    class Opaque(torch.nn.Sequential):
+        def forward(self, images):
+            return super().forward(images).detach()
+
+    model = pl.load_classifier(Opaque(convnet.network), input_size=16, mean=[0] * 3, std=[1] * 3)
+    with pytest.raises(InputError, match="gives no gradient"):
+        pl.attack(model, photos, "pgd_linf", strength=0.1)
+    assert len(pl.attack(model, photos, "square", pairs=2, strength=0.1, queries=50)) == 2
+
+
+@pytest.mark.parametrize(
+    ("method", "norm"),
+    [("cw_linf_original", "linf"), ("cw_l2_original,max_iter=15,learning_rate=0.01,targeted", "l2")]
+    + [(f"{name},norm=l2,queries=50", "l2") for name in ("square", "autoattack")],
+)
+def test_the_other_named_attacks(convnet, clean, method, norm):
+    pairs = pl.attack(convnet, clean, method, pairs=3, strength=0.5 if norm == "linf" else 2)
+    assert (len(pairs), pairs.norm) == (3, norm)
+    assert np.all(convnet.network(torch.tensor(pairs.adversarial())).argmax(1).numpy() != pairs.labels)
