@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from selenium.webdriver import Chrome, ChromeOptions, ChromeService
 from selenium.webdriver.support.select import Select
 
 from perturblab.core.files import write_csv, write_json_lines
@@ -17,19 +16,6 @@ from perturblab.report.page.tracks import Track
 from perturblab.report.tables.answers import answers
 from perturblab.report.tables.table import make_tables
 from tests.report.conftest import HOSTILE, SETTINGS, vision_rows
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not ((chromium := shutil.which("chromium")) and (driver := shutil.which("chromedriver"))):
-        pytest.skip("needs chromium and chromedriver on PATH")
-    options = ChromeOptions()
-    options.binary_location = chromium
-    for switch in ("--headless", "--no-sandbox", "--disable-dev-shm-usage", "--host-resolver-rules=MAP * ~NOTFOUND"):
-        options.add_argument(switch)
-    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
-    with Chrome(options, ChromeService(driver)) as chrome:
-        yield chrome
 
 
 @pytest.fixture(scope="module")

@@ -96,7 +96,14 @@ CATALOGUE = {
     ),
     "adaptive": Entry(
         "An attacker who knows the detector",
-        columns=("fooled", "evaded_N", "detected_N", "auroc"),
+        "The best of several descents that know the detector, at budgets up to the stated one.",
+        ("fooled", "evaded_N", "detected_N", "auroc"),
+    ),
+    "adaptive_budgets": Entry(
+        "That attacker, by budget",
+        "Strengths are L∞ norms, for pixels in [0, 1].",
+        ("fooled", "evaded_N"),
+        curve=Curve("vision", "strength", "evaded_5", ("model",), ("detector",)),
     ),
     "roc": Entry(
         "ROC curves",

@@ -3,7 +3,8 @@
 import math
 import re
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 from unicodedata import east_asian_width
 
 from perturblab.report.tables.grid import Cell, Grid
@@ -12,6 +13,7 @@ _LINE, _LETTER, _STOP, _GAP = 345, 4.7, 2.6, 7  # points: the article class's li
 _HEADER_LETTERS = 8
 _MOST_UPRIGHT_HEADERS = 8
 _FLOAT_LINES = 36
+_SIZES = r"\small\setlength{\tabcolsep}{3.5pt}"
 _SYMBOLS = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
     | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "[": "{[}", "*": "{*}"}
@@ -19,6 +21,12 @@ _SYMBOLS = str.maketrans(
     | {"∞": r"$\infty$", "σ": r"$\sigma$", "ε": r"$\varepsilon$", "±": r"$\pm$", "×": r"$\times$", "−": "$-$"}
     | {"≥": r"$\ge$", "≤": r"$\le$", "→": r"$\to$", "α": r"$\alpha$", "κ": r"$\kappa$"}
 )
+
+
+class _Tabular(NamedTuple):
+    shape: str
+    head: list[str]
+    body: list[str]
 
 
 def as_latex(grids: Sequence[Grid]) -> str:
@@ -31,25 +39,38 @@ def as_latex(grids: Sequence[Grid]) -> str:
 def _table(grid: Grid) -> str:
     """Columns that do not fit go into a further block below, and rows that do not onto further pages."""
     columns = [_column(grid, index) for index in range(len(grid.header))]
-    blocks = _blocks(grid)
-    in_percent = " Rates are in percent." * any(term.kind == "rate" for term in grid.header[grid.keys :])
-    caption = rf"\caption{{{_escape(f'{grid.title}. {grid.caption}'.strip() + in_percent)}}}\label{{tab:{grid.name}}}"
+    blocks = [_tabular([columns[index] for index in block], grid.keys) for block in _blocks(grid)]
+    words = f"{grid.title}. {grid.caption}"
+    if any(term.kind == "rate" for term in grid.header[grid.keys :]):
+        words += " Rates are in percent."
+    caption = rf"\caption{{{_escape(words)}}}\label{{tab:{grid.name}}}"
     notes = rf"\par\smallskip{{\footnotesize\raggedright {_escape(' '.join(grid.notes))}\par}}"
-    is_long = len(blocks) * (len(grid.rows) + 3) + _width("".join(grid.notes)) / _LINE > _FLOAT_LINES
-    lines = [r"\begingroup\small"] if is_long else [r"\begin{table}[htbp]", r"\centering\small", caption, r"\smallskip"]
-    lines.append(r"\setlength{\tabcolsep}{3.5pt}")
-    for number, block in enumerate(blocks):
-        head, *rows = (" & ".join(cells) + r" \\" for cells in zip(*(columns[index] for index in block), strict=True))
-        shape = "{@{}" + "l" * grid.keys + "r" * (len(block) - grid.keys) + "@{}}"
-        if is_long:
-            top = [r"\toprule", head, r"\midrule"]
-            lines += [r"\addtocounter{table}{-1}"] * bool(number) + [rf"\begin{{longtable}}{shape}"]
-            lines += [rf"{caption} \\", *top, r"\endfirsthead"] * (not number)
-            lines += [*top, r"\endhead", *rows, r"\bottomrule", r"\end{longtable}"]
+    height = len(blocks) * (len(grid.rows) + 3) + _width("".join(grid.notes)) / _LINE
+    return "\n".join((_float if height <= _FLOAT_LINES else _long_table)(blocks, caption, notes))
+
+
+def _tabular(columns: Sequence[Sequence[str]], keys: int) -> _Tabular:
+    head, *rows = (" & ".join(cells) + r" \\" for cells in zip(*columns, strict=True))
+    shape = "{@{}" + "l" * keys + "r" * (len(columns) - keys) + "@{}}"
+    return _Tabular(shape, [r"\toprule", head, r"\midrule"], [*rows, r"\bottomrule"])
+
+
+def _float(blocks: Sequence[_Tabular], caption: str, notes: str) -> Iterator[str]:
+    yield from (r"\begin{table}[htbp]", r"\centering" + _SIZES, caption)
+    for block in blocks:
+        yield from (r"\par\medskip", r"\begin{tabular}" + block.shape, *block.head, *block.body, r"\end{tabular}")
+    yield from (notes, r"\end{table}")
+
+
+def _long_table(blocks: Sequence[_Tabular], caption: str, notes: str) -> Iterator[str]:
+    yield r"\begingroup" + _SIZES
+    for block in blocks:
+        if block is blocks[0]:
+            yield from (r"\begin{longtable}" + block.shape, caption + r" \\", *block.head, r"\endfirsthead")
         else:
-            lines += [r"\par\medskip"] * bool(number) + [rf"\begin{{tabular}}{shape}", r"\toprule", head, r"\midrule"]
-            lines += [*rows, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join([*lines, notes, r"\endgroup" if is_long else r"\end{table}"])
+            yield from (r"\addtocounter{table}{-1}", r"\begin{longtable}" + block.shape)  # the same table goes on
+        yield from (*block.head, r"\endhead", *block.body, r"\end{longtable}")
+    yield from (notes, r"\endgroup")
 
 
 def _blocks(grid: Grid) -> list[list[int]]:
