@@ -1,0 +1,159 @@
+"""Train and score the event systems on real data: `python -m benchmarks.event_scores DATA WORK [--only PATTERN]...`.
+
+DATA holds jsee817/, jsee/, duee/ and news/huanqiu.jsonl. WORK keeps models and predictions. Each score enters
+results/event_scores.json as soon as it is known. A run that stands there with its present settings is not repeated,
+and a killed one goes on where it was. All runs take about two days on one core.
+"""
+
+import json
+import time
+from dataclasses import dataclass, field
+from fnmatch import fnmatch
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+from benchmarks.measure import RESULTS
+from perturblab.core.console import print_json, run_script
+from perturblab.core.files import write_json
+from perturblab.core.results import Basis
+from perturblab.events.data.datasets import SplitDataset, split_dataset
+from perturblab.events.data.formats import read_labelled, read_records, write_records
+from perturblab.events.data.records import Record
+from perturblab.events.models.extractor import Extractor
+from perturblab.events.models.tuning import tune_process
+from perturblab.events.results.significance import System, significance_rows
+from perturblab.events.scoring import score
+from perturblab.events.training import trainer
+from perturblab.events.training.adaptation import adapt
+from perturblab.events.training.seen import Seen
+from perturblab.events.training.systems import settle
+from perturblab.events.training.teacher import Teacher
+from perturblab.settings.events import TrainingSettings
+from perturblab.settings.labels import ByDate, Dataset, Split
+
+RECORD = RESULTS / "event_scores.json"
+LABELS = {"jsee817": "model-labelled", "duee": "Baidu's annotators; trained on a 90% reconstruction of DuEE train"}
+
+ON_CPU = {"learning_rate": 1e-4, "freeze_embeddings": True, "attention_dropout": False, "averaging": 0.99}
+BRIEF = ON_CPU | {"layers": 3, "max_tokens": 512, "epochs": 3, "evaluations": 3}
+CONVERGED = BRIEF | {"epochs": 20, "evaluations": 20, "patience": 3}
+SENTENCES = {"batch_size": 8, "max_tokens": 256}
+ADAPTED: dict[str, Any] = {"adapt": {}}
+FGM = {"fgm": [{"epsilon": size, "clean_loss": clean} for size in (0.5, 0.2) for clean in (False, True)]}
+WHOLE = {"max_tokens": 2048}
+DEEP = ON_CPU | SENTENCES | {"learning_rate": 4e-5, "epochs": 3, "evaluations": 6}
+
+
+@dataclass(frozen=True)
+class Run:
+    data: str
+    system: str
+    settings: dict[str, Any] = field(default_factory=dict)
+    seed: int = 0
+    teacher: str | None = None
+
+
+RUNS = {
+    "recipe": Run("jsee817", "exercises"),
+    "brief/bert_crf": Run("jsee817", "bert_crf", BRIEF),
+    "brief/roformer_fc": Run("jsee817", "roformer_fc", BRIEF | ADAPTED),
+    "brief/roformer_crf": Run("jsee817", "roformer_crf", BRIEF | ADAPTED),
+    "student": Run("jsee817", "exercises", ON_CPU | {"layers": 3, "frozen_layers": 0, "epochs": 3}, teacher="recipe"),
+    **{f"table4/bert_crf/{seed}": Run("jsee817", "bert_crf", CONVERGED, seed) for seed in range(3)},
+    **{
+        f"table4/roformer_fc/{seed}": Run("jsee817", "roformer_fc", CONVERGED | ADAPTED | FGM, seed)
+        for seed in range(3)
+    },
+    "table4/nezha_crf": Run("jsee817", "nezha_crf", CONVERGED | ADAPTED),
+    "table4/roformer_crf": Run("jsee817", "roformer_crf", CONVERGED | ADAPTED),
+    "table4/roformer_crf_whole": Run("jsee817", "roformer_crf", CONVERGED | ADAPTED | WHOLE),
+    "duee/bert_crf": Run("duee", "bert_crf", CONVERGED | SENTENCES),
+    "duee/nezha_crf": Run("duee", "nezha_crf", CONVERGED | SENTENCES | ADAPTED),
+    "duee/roformer_crf": Run("duee", "roformer_crf", CONVERGED | SENTENCES | ADAPTED),
+    "duee/roformer_fc": Run("duee", "roformer_fc", CONVERGED | SENTENCES | ADAPTED | FGM),
+    "duee_deep/bert_crf": Run("duee", "bert_crf", DEEP),
+    "duee_deep/recipe": Run("duee", "exercises", DEEP | {"head": "event", "layers": None, "frozen_layers": 0}),
+}
+
+
+def main(data: Path, work: Path, only: list[str] | None = None) -> None:
+    """--only takes names of runs, with * as a wildcard."""
+    tune_process()
+    for name, run in RUNS.items():
+        if only and not any(fnmatch(name, pattern) for pattern in only):
+            continue
+        settings = settle(run.system, run.settings).model_dump(mode="json", exclude_defaults=True)
+        if _recorded().get(name, {}).get("settings") != settings:
+            figures = {"settings": settings, "seed": run.seed} | _train(name, run, data, work)
+            _record(name, figures | _test(name, run, data, work))
+    _compare(data, work)
+
+
+@cache
+def splits(name: str, data: Path) -> SplitDataset:
+    by_date = ByDate(test=150, dev=100) if name == "jsee817" else None
+    return split_dataset(Dataset(path=data / name, by_date=by_date), Split(), 0)
+
+
+def _train(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
+    system, dataset, corpus = settle(run.system, run.settings), splits(run.data, data), data / "news" / "huanqiu.jsonl"
+    train, dev, test = (dataset.splits[part] for part in ("train", "dev", "test"))
+    if system.adapt:
+        adapt(system, (one.text for one in read_records(corpus)), work / name / "encoder", work / "adapted")
+        system = system.on_adapted(work / name / "encoder")
+    teacher = Teacher(work / run.teacher / "model", corpus, test=test) if run.teacher else None
+    started = time.process_time()
+    trained = trainer.train(
+        system, TrainingSettings(), dataset.schema, train, dev, work / name / "model", seed=run.seed, teacher=teacher
+    )
+    assert trained
+    return {
+        **{"data": dataset.description, "labels": LABELS[run.data], "weights": trained.weights},
+        **{"train": len(train), "dev": len(dev), "dev_f1": [round(point.dev_f1, 4) for point in trained.curve]},
+        "cpu_minutes_of_last_sitting": round((time.process_time() - started) / 60),
+    }
+
+
+def _test(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
+    model = work / name / "model"
+    extractor, test = Extractor.load(model), splits(run.data, data).splits["test"]
+    write_records(work / name / "test.jsonl", found := extractor.extract_records(test))
+    figures = {"threshold": extractor.threshold, "test": _scores(test, found)}
+    if (run.data, run.system) == ("jsee817", "exercises"):
+        seen = Seen.of_models(model).continued([])
+        others = [one for one in read_labelled(data / "jsee" / "labelled.json") if not seen.inherits(one.text)]
+        figures["other_sources"] = _scores(others, extractor.extract_records(others))
+    return figures
+
+
+def _scores(gold: list[Record], found: list[Record]) -> dict[str, Any]:
+    scores = score(gold, found, resamples=1000)
+    figures = scores["char"] | {f"{measure}_f1": scores[measure]["f1"] for measure in ("exact", "trigger")}
+    return {"documents": len(gold)} | {name: round(value, 4) for name, value in figures.items()}
+
+
+def _compare(data: Path, work: Path) -> None:
+    """Paired tests within each group of runs, over the seeds whose predictions WORK holds."""
+    groups: dict[tuple[str, str], dict[str, list[Path]]] = {}
+    for name, run in RUNS.items():
+        if "/" in name and (predictions := work / name / "test.jsonl").is_file():
+            group, system, *_ = name.split("/")
+            groups.setdefault((group, run.data), {}).setdefault(system, []).append(predictions)
+    for (group, dataset), runs in groups.items():
+        systems = {system: System(files, Basis(dataset, LABELS[dataset], system, 0)) for system, files in runs.items()}
+        for row in significance_rows(dataset, splits(dataset, data).splits["test"], systems):
+            _record(f"{group}: {row.key['system']} against {row.key['against']}", dict(row.values))
+
+
+def _recorded() -> dict[str, Any]:
+    return json.loads(RECORD.read_bytes()) if RECORD.is_file() else {}
+
+
+def _record(name: str, figures: dict[str, Any]) -> None:
+    print_json({name: figures})
+    write_json(RECORD, _recorded() | {name: figures})
+
+
+if __name__ == "__main__":
+    run_script(main)
