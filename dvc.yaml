@@ -115,6 +115,7 @@ stages:
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
       - perturblab/events/encoders/base.py
+      - perturblab/events/encoders/int8.py
       - perturblab/events/encoders/tokenizer.py
       - perturblab/events/labelling/keywords.py
       - perturblab/events/labelling/order.py
@@ -123,6 +124,7 @@ stages:
       - perturblab/events/models/extractor.py
       - perturblab/events/models/head.py
       - perturblab/events/models/model.py
+      - perturblab/events/models/skipping.py
       - perturblab/events/models/storage.py
       - perturblab/events/models/tuning.py
       - perturblab/events/models/windows.py
@@ -228,6 +230,40 @@ stages:
         - work/events/data/${key}: {persist: true}
         - work/results/events/split/${key}.json: {persist: true}
 
+  adapt:
+    foreach: ${events.systems}
+    do:
+      desc: Teach a derived NEZHA or RoFormer to match its BERT, once for all systems that share it
+      cmd: python -m stages.adapt ${key} work/events/encoders/${key} work/cache/adapted
+      deps:
+        - stages/adapt.py
+        - perturblab/core/files.py
+        - perturblab/core/json_records.py
+        - perturblab/core/runtime.py
+        - perturblab/core/text.py
+        - perturblab/core/text_records.py
+        - perturblab/events/data/formats.py
+        - perturblab/events/data/records.py
+        - perturblab/events/data/schema.py
+        - perturblab/events/encoders/attention.py
+        - perturblab/events/encoders/automodel.py
+        - perturblab/events/encoders/base.py
+        - perturblab/events/encoders/checkpoints.py
+        - perturblab/events/encoders/network.py
+        - perturblab/events/encoders/tokenizer.py
+        - perturblab/events/encoders/weights.py
+        - perturblab/events/models/tuning.py
+        - perturblab/events/training/adaptation.py
+        - perturblab/settings/events.py
+        - work/inputs/events/systems/${key}.json
+        - ${events.unlabelled}
+        - ${events.checkpoints}
+      params:
+        - device
+        - events.systems.${key}
+      outs:
+        - work/events/encoders/${key}
+
   train:
     matrix:
       system: ${events.systems}
@@ -254,11 +290,14 @@ stages:
       - perturblab/events/encoders/automodel.py
       - perturblab/events/encoders/base.py
       - perturblab/events/encoders/checkpoints.py
+      - perturblab/events/encoders/int8.py
       - perturblab/events/encoders/tokenizer.py
       - perturblab/events/models/extractor.py
       - perturblab/events/models/head.py
       - perturblab/events/models/model.py
+      - perturblab/events/models/skipping.py
       - perturblab/events/models/storage.py
+      - perturblab/events/models/tuning.py
       - perturblab/events/models/windows.py
       - perturblab/events/scoring/__init__.py
       - perturblab/events/scoring/leaderboards.py
@@ -270,6 +309,7 @@ stages:
       - perturblab/events/training/progress.py
       - perturblab/events/training/schedule.py
       - perturblab/events/training/seen.py
+      - perturblab/events/training/teacher.py
       - perturblab/events/training/trainer.py
       - perturblab/settings/events.py
       - work/inputs/events/systems/${item.system}.json
@@ -277,6 +317,7 @@ stages:
       - work/events/data/${item.dataset}/dev.jsonl
       - work/events/data/${item.dataset}/schema.jsonl
       - work/events/data/${item.dataset}/card.json
+      - work/events/encoders/${item.system}
       - ${events.checkpoints}
     params:
       - device
@@ -311,10 +352,12 @@ stages:
       - perturblab/events/data/schema.py
       - perturblab/events/data/sources.py
       - perturblab/events/encoders/base.py
+      - perturblab/events/encoders/int8.py
       - perturblab/events/encoders/tokenizer.py
       - perturblab/events/models/extractor.py
       - perturblab/events/models/head.py
       - perturblab/events/models/model.py
+      - perturblab/events/models/skipping.py
       - perturblab/events/models/storage.py
       - perturblab/events/models/tuning.py
       - perturblab/events/models/windows.py
@@ -358,11 +401,14 @@ stages:
         - perturblab/events/encoders/automodel.py
         - perturblab/events/encoders/base.py
         - perturblab/events/encoders/checkpoints.py
+        - perturblab/events/encoders/int8.py
         - perturblab/events/encoders/tokenizer.py
         - perturblab/events/models/extractor.py
         - perturblab/events/models/head.py
         - perturblab/events/models/model.py
+        - perturblab/events/models/skipping.py
         - perturblab/events/models/storage.py
+        - perturblab/events/models/tuning.py
         - perturblab/events/models/windows.py
         - perturblab/events/scoring/__init__.py
         - perturblab/events/scoring/leaderboards.py
@@ -374,6 +420,7 @@ stages:
         - perturblab/events/training/progress.py
         - perturblab/events/training/schedule.py
         - perturblab/events/training/seen.py
+        - perturblab/events/training/teacher.py
         - perturblab/events/training/trainer.py
         - perturblab/settings/events.py
         - work/inputs/events/systems/${item.system}.json
@@ -382,6 +429,10 @@ stages:
         - work/events/data/${item.dataset}/dev.jsonl
         - work/events/data/${item.dataset}/schema.jsonl
         - work/events/data/${item.dataset}/card.json
+        - work/events/data/${item.dataset}/test.jsonl
+        - work/events/encoders/${item.system}
+        - ${events.unlabelled}
+        - ${events.checkpoints}
         - ${item.start}
       params:
         - device
@@ -415,10 +466,12 @@ stages:
         - perturblab/events/data/schema.py
         - perturblab/events/data/sources.py
         - perturblab/events/encoders/base.py
+        - perturblab/events/encoders/int8.py
         - perturblab/events/encoders/tokenizer.py
         - perturblab/events/models/extractor.py
         - perturblab/events/models/head.py
         - perturblab/events/models/model.py
+        - perturblab/events/models/skipping.py
         - perturblab/events/models/storage.py
         - perturblab/events/models/tuning.py
         - perturblab/events/models/windows.py
@@ -489,11 +542,15 @@ stages:
         - perturblab/events/data/schema.py
         - perturblab/events/data/sources.py
         - perturblab/events/encoders/base.py
+        - perturblab/events/encoders/int8.py
         - perturblab/events/encoders/tokenizer.py
         - perturblab/events/models/extractor.py
         - perturblab/events/models/head.py
         - perturblab/events/models/model.py
+        - perturblab/events/models/remembered.py
+        - perturblab/events/models/skipping.py
         - perturblab/events/models/storage.py
+        - perturblab/events/models/tuning.py
         - perturblab/events/models/windows.py
         - perturblab/events/results/table.py
         - perturblab/settings/events.py
@@ -877,9 +934,16 @@ stages:
       - perturblab/settings/detect.py
       - perturblab/settings/models.py
       - perturblab/settings/vision.py
-      - perturblab/vision/data/clean_set.py
-      - perturblab/vision/data/pair_set.py
-      - perturblab/vision/data/storage.py
+      - perturblab/vision/attacks/attacker.py
+      - perturblab/vision/attacks/base.py
+      - perturblab/vision/attacks/eight_bit.py
+      - perturblab/vision/attacks/importing.py
+      - perturblab/vision/attacks/pairs.py
+      - perturblab/vision/attacks/pgd.py
+      - perturblab/vision/attacks/threat.py
+      - perturblab/vision/attacks/toolbox.py
+      - perturblab/vision/attacks/tuning.py
+      - perturblab/vision/data
       - perturblab/vision/detectors/base.py
       - perturblab/vision/detectors/cache.py
       - perturblab/vision/detectors/calibration.py

@@ -48,18 +48,21 @@ labels:
 events:
   # Each system is trained on each of labels.datasets with each seed. The paper's other two, nezha_crf and
   # roformer_crf, are in the cpu and paper profiles.
-  #   encoder: bert, nezha or roformer; from a BERT checkpoint the last two are derived
+  #   encoder: auto, bert, nezha, roformer or module:Class; from a BERT checkpoint nezha and roformer are derived
   #   checkpoint: a model hub name, or a folder under `checkpoints`
   #   layers: keep only the first layers; null keeps all
-  #   head: crf (BIO tags) or span (triggers, overlapping arguments, separate events)
-  #   fgm: null, or {epsilon: 0.5, step: l2 or sign, clean_loss: false}
-  #   threshold: the lowest confidence that the span head reports
+  #   adapt: {steps: 1200} first teaches a derived encoder to match its BERT, on `unlabelled`
+  #   head: crf (BIO tags); span, event or exercise (triggers, overlapping arguments, separate events); or module:Class
+  #   fgm: null, {epsilon: 0.5, step: l2 or sign, clean_loss: false}, or a list of these to choose from on dev
+  #   threshold: the lowest confidence that is reported, or dev to choose it there
+  #   training: this system's own values for keys of `training`. docs/event-models.md has the other keys.
   systems:
     bert_crf: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: crf}
     roformer_fc: {encoder: roformer, checkpoint: google-bert/bert-base-chinese, layers: 1, head: crf, fgm: {epsilon: 0.5}}
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: span, threshold: 0.25}
   seeds: [0]  # one training run for each
   checkpoints: data/none  # the folder that holds your own checkpoints, if any
+  unlabelled: data/none  # texts for adapt and for teachers, such as work/news/corpus.jsonl
   plugins: []  # heads and encoders, as module:Class, that models trained elsewhere may run
   training:
     epochs: 2
@@ -79,9 +82,10 @@ events:
   launcher: python  # for several GPUs: accelerate launch --multi_gpu
   # Start from a model of another data set, for example
   #   span_from_fndee: {system: span, dataset: jsee, start: work/events/models/span-fndee-0, seed: 0}
+  # With `by: labels`, that model is a teacher instead, which labels `unlabelled` for this one.
   transfers: {}
   resamples: 1000  # bootstrap draws for the intervals
-  extractions:  # each makes a table of the corpus's events, work/events/extracted/NAME.{jsonl,csv}
+  extractions:  # each makes a table of the corpus's events, work/events/extracted/NAME.{jsonl,csv}; also: threshold, int8
     exercises: {model: work/events/models/span-jsee-0}
 
 exercises:  # the table of real exercises, work/events/exercises; see docs/exercises.md
@@ -143,7 +147,8 @@ detect:
     models: null  # null: the first model
     images: 2
     steps: 2
-    strength: 8/255  # in the L-infinity norm
+    restarts: 0  # further descents from random starts
+    strength: 2/255  # the largest budget, in the L-infinity norm
 
 schedule:
   news: 0 6 * * *  # cron for the news refresh; null: only on demand

@@ -74,4 +74,4 @@ detect:
   control_pairs: 20
   edit_images: 50
   study: {models: null, attacks: null, pairs: 50, layers: null, ospa: [0.6, 0.7, 0.8, 0.9, 0.95]}
-  adaptive: {models: null, images: 20, steps: 40, strength: 8/255}
+  adaptive: {models: null, images: 20, steps: 40, restarts: 2, strength: 8/255}

@@ -83,4 +83,5 @@ detect:
     models: null  # null: the first model
     images: 2
     steps: 2
-    strength: 8/255
+    restarts: 0  # further descents from random starts
+    strength: 2/255

@@ -111,4 +111,4 @@ detect:
   control_pairs: 200
   edit_images: 200
   study: {models: [resnet101], attacks: null, pairs: 500, layers: null, ospa: [0.6, 0.7, 0.8, 0.9, 0.95]}
-  adaptive: {models: [resnet50], images: 200, steps: 100, strength: 8/255}
+  adaptive: {models: [resnet50], images: 200, steps: 100, restarts: 2, strength: 8/255}
