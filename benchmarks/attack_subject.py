@@ -47,7 +47,7 @@ class Subject:
         return {
             "images": len(self.images),
             "seconds_per_image": seconds / len(self.images),
-            "passes_per_image": sum(passes) / len(self.images),
+            "passes_per_image": sum(passes) / len(self.images) or None,  # counted on our model only
             "success_rate": float(fooled.mean()),
             "median_norm": float(np.median(sizes)) if len(sizes) else None,
         }
