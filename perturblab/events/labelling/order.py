@@ -12,7 +12,7 @@ from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_array
+from scipy.sparse import csr_array, vstack
 from sklearn.feature_extraction.text import HashingVectorizer
 from sklearn.linear_model import Ridge
 from sklearn.preprocessing import normalize
@@ -30,6 +30,7 @@ _WORDS = HashingVectorizer(
 _BACKGROUND = 0.01  # the weight of a sentence in which nothing is expected
 _FEW_WORDS = 10  # a sentence of many more shares its weight out among them
 _COST_DOUBLES_AT = 2000  # characters: long texts offer more, but take longer to label
+_EXAMPLES, _BATCH = 2000, 500  # texts; these bound the memory that sentences take
 _PICKED_GREEDILY = 2000  # the rest follow by their gain at that point
 
 
@@ -44,17 +45,16 @@ def teaching_order(texts: Sequence[str], marks: Sequence[Marks], labelled: Seque
     """Indices into `texts`, the one that teaches most first, and reprints last."""
     if not texts:
         return []
-    everything = [*texts, *(record.text for record in labelled)]
-    sentences, owners, weights = _sentences(everything, [*marks, *map(_labels, labelled)])
-    words = csr_array(_WORDS.transform(sentences))
-    is_open = owners < len(texts)
-    weights[is_open] += _expected(words, weights, is_open)
-    weights = (weights + _BACKGROUND) * _FEW_WORDS / (words.sum(axis=1) + _FEW_WORDS)
-    by_text = csr_array((weights, (owners, np.arange(len(owners)))), shape=(len(everything), len(owners))) @ words
-    offers = by_text[: len(texts)]
+    known = [(record.text, _labels(record)) for record in labelled]
+    pool = list(zip(texts, marks, strict=True))
+    examples = known if any(labels for _, labels in known) else pool
+    words, _, weights = _sentences(examples[:: 1 + len(examples) // _EXAMPLES])
+    promise = Ridge(solver="lsqr").fit(normalize(words), weights)
+    offers = vstack([_offers(pool[start : start + _BATCH], promise) for start in range(0, len(pool), _BATCH)], "csr")
+    covered = _offers(known).sum(axis=0) if known else np.zeros(offers.shape[1])
     costs = 1 + np.array([len(text) for text in texts]) / _COST_DOUBLES_AT
-    order = _pick(offers, np.log1p(by_text.sum(axis=0)), by_text[len(texts) :].sum(axis=0), costs)
-    twins = list(earlier_duplicates([*everything[len(texts) :], *(texts[index] for index in order)]))
+    order = _pick(offers, np.log1p(offers.sum(axis=0) + covered), covered, costs)
+    twins = list(earlier_duplicates([*(record.text for record in labelled), *(texts[index] for index in order)]))
     reprints = {index for index, earlier in zip(order, twins[len(labelled) :], strict=True) if earlier}
     return sorted(order, key=reprints.__contains__)
 
@@ -65,28 +65,32 @@ def _labels(record: Record) -> Marks:
     return [(start, 1.0) for start in starts if start is not None]
 
 
-def _sentences(texts: Sequence[str], marks: Sequence[Marks]) -> tuple[list[str], NDArray[np.intp], NDArray[np.float64]]:
-    """Every sentence, the index of its text, and the sum of its marks."""
+def _sentences(texts: Sequence[tuple[str, Marks]]) -> tuple[csr_array, list[int], NDArray[np.float64]]:
+    """Every sentence's words, the index of its text, and the sum of its marks."""
     sentences, owners, weights = [], [], []
-    for owner, (text, of_text) in enumerate(zip(texts, marks, strict=True)):
+    for owner, (text, marks) in enumerate(texts):
         starts = [0, *(match.end() for match in _SENTENCE_END.finditer(text.rstrip()[:-1]))]
         sums = [0.0] * len(starts)
-        for offset, weight in of_text:
+        for offset, weight in marks:
             sums[bisect_right(starts, offset) - 1] += weight
         sentences += [text[start:end] for start, end in zip(starts, [*starts[1:], len(text)], strict=True)]
         owners += [owner] * len(starts)
         weights += sums
-    return sentences, np.array(owners), np.array(weights)
+    return csr_array(_WORDS.transform(sentences)), owners, np.array(weights)
 
 
-def _expected(words: csr_array, weights: NDArray[np.float64], is_open: NDArray[np.bool_]) -> NDArray[np.float64]:
-    """The labels that each open sentence's wording promises, going by the labelled ones or else by the drafts.
+def _offers(texts: Sequence[tuple[str, Marks]], promise: Ridge | None = None) -> csr_array:
+    """The weight of each word in each text.
 
-    This finds the texts in which the drafts miss everything, and tells them from those on another subject.
+    `promise` adds the labels that a sentence's wording leads one to expect. That finds the texts in which the drafts
+    miss everything, and tells them from those on another subject.
     """
-    known = ~is_open if weights[~is_open].any() else is_open
-    unit = normalize(words)
-    return np.maximum(Ridge(solver="lsqr").fit(unit[known], weights[known]).predict(unit[is_open]), 0)
+    words, owners, weights = _sentences(texts)
+    if promise is not None:
+        weights += np.maximum(promise.predict(normalize(words)), 0)
+    weights = (weights + _BACKGROUND) * _FEW_WORDS / (words.sum(axis=1) + _FEW_WORDS)
+    places = np.array([owners, range(len(owners))], np.int32)
+    return csr_array((weights, tuple(places)), shape=(len(texts), len(owners))) @ words
 
 
 def _pick(
