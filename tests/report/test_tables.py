@@ -97,7 +97,7 @@ def test_an_answer_says_how_sure_it_is():
     [detector] = answers(make_tables(vision_rows()))
     assert (detector.winner, detector.doubt) == ("score_cam_8", "not clearly ahead of score_cam_7")
     assert detector.result == "catches 70.0% at 5% false alarms, worst attack 45.0%"
-    assert "38.0% of images after the harmless edit jpeg" in detector.details["Where it fails"]
+    assert "38.0% of 50 images after the harmless edit jpeg" in detector.details["Where it fails"]
 
 
 def test_users_text_stays_text_in_every_format(sources):

@@ -265,7 +265,7 @@ function showMistakes() {
       return [
         make("h3", {}, title),
         ...own.filter((one) => one.wrong).map((one, index) => group(one, model.pictures, !index)),
-        make("p", { className: "note" }, flawless.length && `None: ${flawless.join(", ")}.`),
+        make("p", { className: "note" }, flawless.length && `None for ${flawless.join(", ")}.`),
       ];
     };
     byId("mistake-list").replaceChildren(

@@ -72,7 +72,7 @@ def _extractor_lead(best: Row, second: Row, tests: list[Row]) -> tuple[bool, str
             p_value = test.values.get("p_holm", test.values["p_value"])  # the winner was picked from several
             return (
                 p_value < _SIGNIFICANT,
-                f"{'p < 0.001' if p_value < 0.001 else f'p = {p_value:.3f}'} in a paired test",
+                f"{'p < 0.001' if p_value < 0.001 else f'p = {p_value:.3f}'} in a paired test, adjusted for all pairs",
             )
     is_clear = best.values.get("f1_low", 0) > second.values.get("f1_high", 1)
     return is_clear, f"their intervals {'do not ' * is_clear}overlap"
@@ -130,11 +130,12 @@ def _weaknesses(detector: str, measure: str, tables: Mapping[str, Table]) -> Ite
     yield f"Its worst attack is {worst.key['attack']}, at {_written(worst, measure)}."
     if edits := own("edits", flagged := f"flagged_{rate}"):
         edit = max(edits, key=lambda row: row.values[flagged])
-        share = f"{_written(edit, flagged)} of images after the harmless edit {edit.key['edit']}"
+        share = f"{_written(edit, flagged)} of {edit.basis.samples:,} images after the harmless edit {edit.key['edit']}"
         yield f"It flags {share if edit.values[flagged] else 'none of the harmlessly edited images'}."
     if attacked := own("adaptive", evaded := f"evaded_{rate}"):
         row = max(attacked, key=lambda row: row.values[evaded])
-        yield f"An attacker who knows it evades it on {_written(row, evaded)} of {row.basis.samples:,} images."
+        share = f"{_written(row, evaded)} of {row.basis.samples:,} images"
+        yield f"An attacker who knows it evades it on {share}{f' ({row.note})' if row.note else ''}."
     else:
         yield "It has not been tried against an attacker who knows it."
 
