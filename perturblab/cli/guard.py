@@ -25,7 +25,9 @@ def fit(
     images: Annotated[Path, Option(help="A folder of clean images. Subfolders are read; labels are not needed.")],
     output: Annotated[Path, Option("--output", "--out", "-o", help="The folder to save the guard in.")],
     fpr: Annotated[float, Option(help="The share of clean images that may be flagged.")] = 0.05,
-    detector: Annotated[str, Option(help="A built-in detector, or module:Class,option=1.")] = "fusion",
+    detector: Annotated[
+        str | None, Option(help="A built-in detector, or module:Class,option=1.  [default: second_opinion]")
+    ] = None,
     force: Annotated[bool, Option("--force", help="Save the guard even if it is little better than chance.")] = False,
     device: Device = "auto",
 ) -> None:

@@ -15,15 +15,18 @@ from pydantic import (
 )
 
 from perturblab.core.errors import InputError, explain
+from perturblab.core.hub import Patterns
 from perturblab.core.plugins import Registry, is_plugin
 from perturblab.settings.attacks import Strength, parse_choice
 from perturblab.settings.base import Name, Section
+from perturblab.settings.models import is_description, model_spec
 from perturblab.settings.vision import VisionSettings
 
 CamName = Literal["score_cam", "grad_cam", "uniform"]
 EditName = Literal["wn", "ei"]
 FilterName = Literal["median", "wiener", "wiener_colour"]
 Share = Annotated[float, Field(gt=0, lt=1)]
+PIXELS = "pixels"
 
 DETECTORS: Registry[Any] = Registry(
     "detector",
@@ -33,6 +36,7 @@ DETECTORS: Registry[Any] = Registry(
         "fmd": "perturblab.vision.detectors.fmd:Fmd",
         "squeezing": "perturblab.vision.detectors.squeezing:Squeezing",
         "fusion": "perturblab.vision.detectors.fusion:Fusion",
+        "second_opinion": "perturblab.vision.detectors.second_opinion:SecondOpinion",
     },
     given=1,
 )
@@ -48,8 +52,19 @@ NAMED_DETECTORS: dict[str, dict[str, JsonValue]] = {
     "fmd_wiener_colour": {"method": "fmd", "filter": "wiener_colour"},
     "squeezing": {"method": "squeezing"},
     "fusion": {"method": "fusion"},
+    "second_opinion": {"method": "second_opinion"},
 }
 """The built-in detectors by their usual names. Each name works as a method too."""
+
+
+def published_only(name: str) -> str:
+    """A stored guard holds the name of its second model, so that must never lead to code."""
+    if is_description(name) or (":" in name and not name.startswith("hf-hub:")):
+        raise ValueError(f"the second model must be a published one, or {PIXELS}")
+    return name
+
+
+SecondModel = Annotated[str, Field(min_length=1), AfterValidator(published_only)]
 
 
 class _CamOptions(Section):
@@ -68,7 +83,15 @@ class _FmdOptions(Section):
     wiener_k: PositiveFloat = 1.0
 
 
-_BUILT_IN_OPTIONS: dict[str, type[Section]] = {"cam": _CamOptions, "fmd": _FmdOptions}
+class _SecondOpinionOptions(Section):
+    second: SecondModel | None = None
+
+
+_BUILT_IN_OPTIONS: dict[str, type[Section]] = {
+    "cam": _CamOptions,
+    "fmd": _FmdOptions,
+    "second_opinion": _SecondOpinionOptions,
+}
 """The classes' own parameters, so that params.yaml is checked without importing torch."""
 
 
@@ -92,9 +115,10 @@ class DetectorSettings(Section):
         return DETECTORS.builtins.get(self.method, self.method)
 
     @property
-    def hub_files(self) -> list[tuple[str, list]]:
-        """The published weights that the detector loads, as arguments of `hub.fetch`."""
-        return []
+    def hub_files(self) -> list[tuple[str, Patterns]]:
+        """The published weights that the detector's options name, as arguments of `hub.fetch`."""
+        second = self.options.get("second") if self.method == "second_opinion" else None
+        return [] if second in (None, PIXELS) else model_spec(str(second)).hub_files
 
     def paper_name(self, name: str) -> str:
         """What the papers' tables call the detector: its CAM, filter or method, unless it has other options too."""

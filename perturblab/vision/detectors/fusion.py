@@ -5,14 +5,11 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from perturblab.vision.detectors.colour_noise import faint_colour, noise_floor, unexplained_colour
-from perturblab.vision.detectors.views import ViewDetector
+from perturblab.vision.detectors.views import TailSum
 from perturblab.vision.models.classifier import margin
 
-_LEAST_SPREAD = 0.02
-"""Keeps a signal that clean images hardly vary in, such as colour on grey images, from magnifying rounding errors."""
 
-
-class Fusion(ViewDetector):
+class Fusion(TailSum):
     """Compares the image x with seven views, each clipped to [0, 1].
 
     With two estimates of the perturbation, f = faint_colour(x) and u = unexplained_colour(x), with c = x − 2f, and
@@ -59,16 +56,6 @@ class Fusion(ViewDetector):
             (reversed_change.gather(1, rivals) - reversed_change.gather(1, labels[:, None]))[:, 0],
         ]
         return torch.stack(signals, 1)
-
-    def fit_scale(self, clean_signals: Tensor) -> Tensor:
-        """Each signal's median, and the distance from there to its 90th percentile."""
-        centre, upper = clean_signals.quantile(clean_signals.new_tensor([0.5, 0.9]), 0)
-        return torch.stack([centre, (upper - centre).clamp(min=_LEAST_SPREAD)])
-
-    def combine(self, signals: Tensor, scale: Tensor) -> Tensor:
-        """Σ softplus(2 (signal − median) / distance): −log p under logistic tails, which outgrow any clean image."""
-        centre, spread = scale
-        return F.softplus(2 * (signals - centre) / spread).sum(1)
 
 
 def _shift(images: Tensor, right: int, down: int) -> Tensor:

@@ -4,8 +4,12 @@ from abc import abstractmethod
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from perturblab.vision.detectors.base import SignalDetector
+
+_LEAST_SPREAD = 0.02
+"""Keeps a signal that clean images hardly vary in, such as colour on grey images, from magnifying rounding errors."""
 
 
 class ViewDetector(SignalDetector):
@@ -32,3 +36,20 @@ class ViewDetector(SignalDetector):
     def logits_and_signals(self, images: Tensor) -> tuple[Tensor, Tensor]:
         logits, view_logits = self.answers(images)
         return logits, self.compare(images, logits, view_logits)
+
+
+class TailSum(ViewDetector):
+    """Σ weight · softplus(2 (signal − median) / spread): −log p under logistic tails, which outgrow any clean image.
+
+    A signal's spread is the distance from its median to its 90th percentile, on clean images.
+    """
+
+    weights: tuple[float, ...] = (1,)
+
+    def fit_scale(self, clean_signals: Tensor) -> Tensor:
+        centre, upper = clean_signals.quantile(clean_signals.new_tensor([0.5, 0.9]), 0)
+        return torch.stack([centre, (upper - centre).clamp(min=_LEAST_SPREAD)])
+
+    def combine(self, signals: Tensor, scale: Tensor) -> Tensor:
+        centre, spread = scale
+        return (F.softplus(2 * (signals - centre) / spread) * signals.new_tensor(self.weights)).sum(1)

@@ -2,12 +2,12 @@
 
 import logging
 import mimetypes
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from perturblab.core.console import progress
 from perturblab.core.errors import InputError
+from perturblab.core.files import files_under
 from perturblab.vision.data.pixels import find_images, printable, read_image
 from perturblab.vision.guard.guard import Guard, Verdict
 
@@ -23,8 +23,11 @@ def files_to_check(path: Path) -> list[Path]:
             raise InputError("no such file or folder", printable(path))
         return [path]
     images, others = set(find_images(path)), []
-    for file in _walk(path):
-        if file in images or _may_be_image(file, path):
+    seen = {file.resolve() for file in images}
+    for file in sorted(files_under(path, follow_links=True)):
+        if file.resolve() in seen:
+            continue
+        if _may_be_image(file, path):
             images.add(file)
         else:
             others.append(printable(file))
@@ -47,17 +50,6 @@ def check_files(guard: Guard, files: list[Path]) -> Iterator[tuple[Path, Verdict
             except InputError as error:
                 logger.error("%s", error)
         yield from zip((file for file, _ in read), guard.check([pixels for _, pixels in read]), strict=True)
-
-
-def _walk(folder: Path) -> Iterator[Path]:
-    seen = set()
-    for parent, folders, names in os.walk(folder, followlinks=True):
-        if (real := Path(parent).resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders.sort()
-        yield from (Path(parent, name) for name in sorted(names))
 
 
 def _may_be_image(file: Path, folder: Path) -> bool:

@@ -22,6 +22,7 @@ from perturblab.vision.detectors.base import Detector, finite, measure, with_sig
 from perturblab.vision.detectors.cache import pixel_digests
 from perturblab.vision.detectors.calibration import calibrate, photos_needed, threshold
 from perturblab.vision.detectors.lookup import DetectorChoice, build_detector
+from perturblab.vision.detectors.second_opinion import GOOD_AGREEMENT, SecondOpinion
 from perturblab.vision.guard.identity import (
     check_model,
     detector_choice,
@@ -39,8 +40,8 @@ from perturblab.vision.models.runtime import seeded
 logger = logging.getLogger(__name__)
 
 Device = torch.device | str | None
-DEFAULT_DETECTOR = "fusion"
 _MOST_FITTED = 1000
+_FEWEST_FOR_A_PUPIL = 100
 
 
 @dataclass(frozen=True)
@@ -77,12 +78,13 @@ class Guard:
         fpr: float = 0.05,
         device: Device = None,
         *,
-        detector: DetectorChoice = DEFAULT_DETECTOR,
+        detector: DetectorChoice | None = None,
         test: bool = True,
     ) -> Self:
         """Calibrate on clean images, or a folder of them, so that a share `fpr` of such images is flagged.
 
         Labels are not needed: a guard also meets images that its model gets wrong. Copies of an image count once.
+        The default detector is `second_opinion`, or `fusion` if no good second model can be had.
         A detector that learns gets half of the images, with the model's answers as their labels.
         With `test`, a few attacks are then tried; `calibration.test` has what the guard caught.
         """
@@ -94,15 +96,11 @@ class Guard:
             _require(len(images), photos_needed(fpr), fpr, folder)
         classifier, source = _classifier(model, device)
         with seeded(0, classifier.device):
-            built = build_detector(classifier, detector)
+            built = None if detector is None else build_detector(classifier, detector)
             distinct = _distinct_images(classifier, images, skip_broken=bool(folder))
             pixels = [distinct[digest] for digest in sorted(distinct)]
-            holds_out = built.needs_fit and built.overfits
-            _require(len(pixels), photos_needed(fpr) * (1 + holds_out), fpr, folder)
-            if built.needs_fit:
-                fitted = as_batch(pixels[: min(len(pixels) // (1 + holds_out), _MOST_FITTED)], classifier.device)
-                built.fit(fitted, classifier.logits(fitted).argmax(1).to(fitted.device))
-                pixels = pixels[len(fitted) * holds_out :]
+            _require(len(pixels), photos_needed(fpr), fpr, folder)
+            built, pixels = _fitted(built, pixels, fpr) if built else _fitted_default(classifier, pixels, fpr)
             signals = torch.cat([measure(built, batch) for batch in _batches(classifier, progress(pixels, "fitting"))])
         scale, scores = calibrate(with_signals(built), signals, np.arange(len(signals)))
         calibration = Calibration(
@@ -191,14 +189,13 @@ class Guard:
         return cls(restored_detector(classifier, choice, calibration, arrays, folder), calibration, source)
 
     def _test_briefly(self, pixels: list[np.ndarray]) -> None:
-        from perturblab.vision.attacks.attacker import NotApplicableError
         from perturblab.vision.guard.testing import SHORT_PAIRS, SHORT_SUITE, attack_lines
 
         images = np.stack([as_bytes(one) for one in pixels[: 4 * SHORT_PAIRS]])
         clean = clean_set(self.model, images, labelled=False, tuning_share=0)
         try:
             self._tested(list(attack_lines(self, clean, SHORT_SUITE, SHORT_PAIRS, 0)))
-        except (NotApplicableError, RuntimeError) as error:  # a guard needs no gradient of its model, but attacks do
+        except InputError as error:  # a guard needs no gradient of its model, but attacks do
             logger.warning("this guard is untested, because no attack on its model worked: %s", error)
 
     def _tested(self, lines: list[dict[str, Any]]) -> list[dict[str, Any]]:
@@ -233,6 +230,31 @@ def _classifier(model: Model, device: Device) -> tuple[Classifier, str | None]:
     if not isinstance(model, str | Path):
         return classifier, classifier.source
     return classifier, str(Path(model).resolve()) if is_description(model) else str(model)
+
+
+def _fitted(detector: Detector, pixels: list[np.ndarray], fpr: float) -> tuple[Detector, list[np.ndarray]]:
+    """The detector after any `fit`, and the images that may set its threshold."""
+    if not detector.needs_fit:
+        return detector, pixels
+    model, parts = detector.model, 2 if detector.overfits else 1
+    _require(len(pixels), photos_needed(fpr) * parts, fpr, None)
+    images = as_batch(pixels[: min(len(pixels) // parts, _MOST_FITTED)], model.device)
+    detector.fit(images, model.logits(images).argmax(1).to(model.device))
+    return detector, pixels[len(images) :] if detector.overfits else pixels
+
+
+def _fitted_default(model: Classifier, pixels: list[np.ndarray], fpr: float) -> tuple[Detector, list[np.ndarray]]:
+    try:
+        detector = SecondOpinion(model)
+        if detector.needs_fit and len(pixels) < _FEWEST_FOR_A_PUPIL:
+            raise InputError(f"teaching a second model needs at least {_FEWEST_FOR_A_PUPIL} images")
+        fitted = _fitted(detector, pixels, fpr)
+        if detector.pupil and detector.pupil.agreement < GOOD_AGREEMENT:
+            raise InputError(f"the best was a {detector.note}; more images may teach a better one")
+    except InputError as reason:
+        logger.warning("this guard gets the light detector, fusion, and no second opinion: %s", reason)
+        return build_detector(model, "fusion"), pixels
+    return fitted
 
 
 def _distinct_images(model: Classifier, pictures: Iterable[Picture], skip_broken: bool) -> dict[str, np.ndarray]:

@@ -43,12 +43,14 @@ def test_it_is_never_weaker_than_an_ordinary_attack_within_its_budget(evaluation
 
 
 def test_it_passes_a_detector_that_catches_the_ordinary_attack_and_saves_its_examples(model, pairs, tmp_path):
-    board = pl.benchmark(model, attacks=pairs, detectors="fusion", adaptive={"images": 8, "steps": 40}, out=tmp_path)
+    board = pl.benchmark(
+        model, attacks=pairs, detectors="fusion", adaptive={"images": 4, "steps": 30, "restarts": 0}, out=tmp_path
+    )
     assert board[0]["detected_5"] > 0.9 and board.adaptive[0]["evaded_5"] >= 0.5
     saved = PairSet(tmp_path / "adaptive/fusion")
     with (tmp_path / "adaptive/fusion/examples.csv").open() as file:
         rows = {row["row"]: row for row in csv.DictReader(file)}
-    assert len(saved) == len(rows) == 8 * board.adaptive[0]["fooled"]
+    assert len(saved) == len(rows) == 4 * board.adaptive[0]["fooled"]
     np.testing.assert_allclose([float(rows[name]["linf"]) for name in saved.names], saved.norms["linf"], atol=1e-6)
 
 

@@ -60,7 +60,7 @@ def test_signals_do_not_depend_on_batch_or_order(evaluations, images):
 @pytest.mark.parametrize("name", NAMED_DETECTORS)
 def test_each_detector_works_in_the_models_own_channels_with_its_stated_passes(name, model, grey_model, images):
     for classifier, pixels in ((model, images), (grey_model, images[:, :1])):
-        detector, seen = build_detector(classifier, name), []
+        detector, seen = build_detector(classifier, name + ",second=pixels" * (name == "second_opinion")), []
         detector.fit(pixels, classifier(pixels).argmax(1))
 
         def note(_module, inputs, seen=seen):

@@ -20,13 +20,13 @@ from perturblab.vision.detectors.fusion import Fusion
 from perturblab.vision.guard import Guard
 from perturblab.vision.models.classifier import Classifier
 
-untested = partial(Guard.fit, test=False)
+untested = partial(Guard.fit, detector="fusion", test=False)
 RELEASED = Path(__file__).parents[2] / "released/guard"
 
 
 @pytest.fixture(scope="module")
 def guard(model_file, photo_folder):
-    return Guard.fit(model_file, photo_folder, fpr=0.1)
+    return Guard.fit(model_file, photo_folder, fpr=0.1, detector="fusion")
 
 
 @pytest.fixture
@@ -277,7 +277,8 @@ def test_a_folder_of_other_files_is_not_written_to(guard, tmp_path):
 
 
 def test_the_commands(run, guard, model_file, photo_folder, tmp_path):
-    fitted = run("guard", "fit", "--model", model_file, "--images", photo_folder, "--fpr", 0.1, "-o", tmp_path / "g")
+    words = "--model", model_file, "--images", photo_folder, "--fpr", 0.1, "--detector", "fusion"
+    fitted = run("guard", "fit", *words, "-o", tmp_path / "g")
     assert json.loads(fitted.stdout)["threshold"] == guard.calibration.threshold
     (tmp_path / "broken.png").write_text("no image")
     checked = run(
