@@ -11,6 +11,7 @@ from typing import Annotated, Any, get_args
 
 from filelock import FileLock, Timeout
 from prefect import flow, get_run_logger
+from prefect.exceptions import FailedRun
 from prefect.runtime import flow_run
 from prefect.states import Completed, Failed
 from prefect.task_runners import ThreadPoolTaskRunner
@@ -33,13 +34,19 @@ from perturblab.settings.load import load_settings
 from perturblab.workspace.launch import Track
 
 MAX_JOBS = 256
-INCOMPLETE = "Incomplete"
-"""The state of a run whose stages all ended well, though a site could not be read."""
+
+
+class IncompleteRunError(RunError):
+    """Every stage ended well, but a site could not be read."""
+
+    def __init__(self, message: str, summary: dict[str, Any] | None = None) -> None:
+        super().__init__(message)
+        self.summary = summary
 
 
 def _without_traceback(record: logging.LogRecord) -> bool:
     """A failed stage or a bad setting is the user's to fix; where the flow noticed it is noise."""
-    if record.exc_info and isinstance(record.exc_info[1], RunError | InputError):
+    if record.exc_info and isinstance(record.exc_info[1], RunError | InputError | FailedRun):
         record.exc_info = None
     return True
 
@@ -123,7 +130,7 @@ def _after_crawl(crawl: Stage, summary: dict[str, Any]) -> Any:
     summary |= {"new_articles": len(snapshot.new), "failed_sites": list(snapshot.failed)}
     if snapshot.failed:
         problems = "; ".join(f"site {site} failed: {snapshot.problems[site]}" for site in snapshot.failed)
-        return Failed(name=INCOMPLETE, message=problems, data=summary)
+        return Failed(name="Incomplete", message=problems, data=IncompleteRunError(problems, summary))
     return Completed(message=f"new articles: {len(snapshot.new)}", data=summary)
 
 

@@ -11,13 +11,17 @@ def main(track: Track = "full", jobs: int | None = None, ray: str | None = None,
     with prefect_api():
         from prefect import tags
 
-        from flows.pipeline import INCOMPLETE, pipeline
+        from flows.pipeline import IncompleteRunError, pipeline
 
         with tags(workspace_tag()):
             state = pipeline(track, jobs, ray, record, return_state=True)
-        if not state.is_completed() and state.name != INCOMPLETE:
+        result = state.result(raise_on_failure=False) if state.data else None
+        if isinstance(result, IncompleteRunError):
+            print_json(result.summary)
+        elif state.is_completed():
+            print_json(result)
+        else:
             sys.exit(f"error: {state.message}")
-        print_json(state.result(raise_on_failure=False))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from safetensors.torch import save_file
 
 from perturblab.core.files import write_json_lines
 from tests.events.tiny import toy_records, write_checkpoint
-from tests.pipeline.conftest import dvc, edit_params
+from tests.pipeline.conftest import dvc, edit_params, find
 
 ROOT = Path(__file__).parents[2]
 EXAMPLES = sorted((ROOT / "docs/examples").glob("*.py"))
@@ -114,7 +114,7 @@ def test_an_own_model_and_plugins_travel_to_a_ray_node(study, api, cli, ray_addr
     assert dvc(study, "remote add -d store ../store").returncode == 0
     run = cli("run", "--track", "vision", "--ray", ray_address, cwd=study)
     assert run.returncode == 0, run.stderr
-    assert "detect@mine-own on Ray" in run.stderr
+    assert any(task["name"].startswith("detect@mine-own on Ray") for task in find(api, "task_runs"))
     assert stages_run(study, "tables@vision") == set()
 
 

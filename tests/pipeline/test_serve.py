@@ -16,7 +16,7 @@ import requests
 from flows.pages import PORT_OFFSET
 from perturblab.news.crawler.loopback import QuietHandler, serve
 from perturblab.workspace.create import init_workspace
-from tests.pipeline.conftest import commit, edit_params, find, wait_until
+from tests.pipeline.conftest import commit, dvc, edit_params, find, wait_until
 
 
 def free_ports():
@@ -95,22 +95,20 @@ def test_of_the_missed_runs_one_is_kept_and_none_without_a_schedule():
     assert {one.name for one in missed_runs(runs, {"news"})} == {"news-3", "news-2", "full-7"}
 
 
-def test_a_news_run_shows_its_new_articles_and_a_site_that_fails_in_the_browser(study, browser):
-    class Broken(QuietHandler):
-        def do_GET(self):
-            self.reply(404 if self.path == "/robots.txt" else 500, b"")
+def test_a_news_run_shows_its_new_articles_and_a_site_that_fails_in_the_browser(study, browser, cli):
+    pages = {"/": '<a href="/1.html">演习</a>', "/1.html": f"<h1>演习</h1><p>{'两国海军举行联合演习。' * 30}</p>"}
 
-    with serve(Broken) as origin:
-        edit_params(
-            study,
-            {
-                "news.sites.broken": {"lists": [{"url": f"{origin}/"}], "articles": "html$"},
-                "news.articles_per_crawl": 3,
-                "news.fetch.retries": 0,
-                "events.systems": {},
-                "events.extractions": {},
-            },
-        )
+    class Site(QuietHandler):
+        def do_GET(self):
+            status = 404 if self.path == "/robots.txt" else 200 if self.path in pages else 500
+            self.reply(status, pages.get(self.path, "").encode())
+
+    with serve(Site) as origin:
+        site = {"lists": [{"url": f"{origin}/"}], "articles": "html$", "selectors": {"title": "h1", "text": "p"}}
+        fetch = {"news.fetch.retries": 0, "news.fetch.delay": 0, "news.articles_per_crawl": 3}
+        edit_params(study, {"news.sites.broken": site, "events.systems": {}, "events.extractions": {}} | fetch)
+        assert dvc(study, "repro crawl").returncode == 0
+        pages.clear()
         with serving(study) as api:
             run = post(api, f"deployments/{deployments(api)['news']['id']}/create_flow_run", {}).json()
             state = wait_until(lambda: (now := state_of(api, run))["type"] in ("COMPLETED", "FAILED") and now, 400)
@@ -128,3 +126,5 @@ def test_a_news_run_shows_its_new_articles_and_a_site_that_fails_in_the_browser(
             browser.get(link)
             assert "perturblab" in browser.title
             assert requests.get(link, headers={"Host": "elsewhere.example:80"}, timeout=30).status_code == 403
+            again = cli("run", "--track", "news", cwd=study)
+            assert (again.returncode, json.loads(again.stdout)["failed_sites"]) == (0, ["broken"])
