@@ -104,8 +104,8 @@ class TrainingSettings(Section):
     weight_decay: NonNegativeFloat = 0.01
     warmup: Annotated[float, Field(ge=0, lt=1)] = 0.1
     freeze_embeddings: bool = False
-    frozen_layers: NonNegativeInt = 0
-    """The first layers do not learn, and read each text only once."""
+    frozen_layers: int = 0
+    """The first layers do not learn, and read each text only once. -2 is all but the last two."""
     attention_dropout: bool = True
     """Without it, a CPU can train with fused attention."""
     averaging: Share | None = None

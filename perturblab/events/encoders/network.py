@@ -143,6 +143,7 @@ class Transformer(Encoder):
         """The frozen layers read each text once, and their output is kept in bfloat16, up to 2 GB."""
         if layers > len(self.layers):
             raise InputError(f"frozen_layers is {layers}, but the encoder has {len(self.layers)}")
+        layers = len(self.layers[:layers])
         learning = set(self.layers[layers:].parameters())
         frozen = [one for one in self.parameters() if layers and one.requires_grad and one not in learning]
         self._frozen, self._room = layers, _REMEMBERED_VALUES

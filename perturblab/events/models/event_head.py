@@ -4,9 +4,10 @@ It reads the whole window before it looks for triggers, knows where sentences an
 it against an argument that the labels chose another mention of the same words. Among rival types it chooses last.
 """
 
+import random
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Annotated
 
@@ -16,14 +17,14 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
-from perturblab.events.data.records import Event, Record
+from perturblab.events.data.records import Argument, Event, Record
 from perturblab.events.encoders.attention import Dropout
 from perturblab.events.encoders.tokenizer import Tokens
 from perturblab.events.models.head import Head, Task
 from perturblab.events.models.selection import select
 from perturblab.events.models.span_head import SIZE, BothWays, SpanHead, as_indices
 from perturblab.events.models.span_scores import IMPOSSIBLE, span_loss
-from perturblab.events.models.type_choice import SENTENCE_END, Clues, TypeChooser, word_clues
+from perturblab.events.models.type_choice import SENTENCE_END, Clues, TypeChooser, as_if_found, word_clues
 from perturblab.events.models.windows import Mention, Window
 
 HINT_BITS = 62
@@ -73,12 +74,22 @@ class EventHead(SpanHead):
         """What tells rival types apart."""
         return word_clues(text, event)
 
+    def strays(self, record: Record) -> list[Argument]:
+        """What a model could take for an argument of any of the record's events."""
+        return [argument for event in record.events for argument in event.arguments]
+
     def prepare(self, records: Sequence[Record]) -> None:
-        self.chooser.fit([(self.clues(one.text, event), event.type) for one in records for event in one.events])
+        examples, lots = [], random.Random(0)
+        for record in records:
+            if events := [event for event in record.events if event.type in self.chooser.group_of]:
+                strays = self.strays(record)
+                events += [as_if_found(event, strays, lots) for event in events]
+                examples += [(self.clues(record.text, event), event.type) for event in events]
+        self.chooser.fit(examples)
 
     def select(self, text: str, candidates: Sequence[Event], threshold: float) -> tuple[Event, ...]:
         events = select(candidates, threshold, self.task.rivals, exclusive=True)
-        return tuple(replace(event, type=self.chooser.choose(self.clues(text, event), event.type)) for event in events)
+        return self.chooser.choose(events, partial(self.clues, text))
 
     def features(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
         return self.context(hidden, mask, _bits(windows, HINT_BITS, hidden.device))

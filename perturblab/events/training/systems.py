@@ -30,7 +30,7 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     "exercises": {
         **{"encoder": "bert", "layers": 10, "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True},
         "training": {
-            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": 8},
+            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": -2},
             **{"learning_rate": 1e-4, "head_learning_rate": 1.5e-3, "averaging": 0.995, "attention_dropout": False},
         },
     },

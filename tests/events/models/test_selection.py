@@ -1,10 +1,13 @@
 from dataclasses import replace
 
+import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.linear_model import LogisticRegression
 
 from perturblab.events.data.records import Argument, Event
 from perturblab.events.models.selection import select
+from perturblab.events.models.type_choice import TypeChooser
 
 
 def exercise(start, confidence, *countries):
@@ -60,3 +63,14 @@ def test_nothing_below_the_threshold_is_reported_nor_a_doubtful_event_without_ar
     for event in select(candidates, threshold, exclusive=exclusive):
         assert min(one.confidence for one in (event, *event.arguments)) >= threshold
         assert event.arguments or event.confidence >= 0.5
+
+
+def test_the_chooser_equals_scikit_learns_logistic_regression():
+    features = np.random.default_rng(0).normal(size=(90, 3))
+    names = np.array(["甲", "乙", "丙"])[(features + np.random.default_rng(1).normal(size=(90, 3))).argmax(1)]
+    clues = [dict(zip("abc", map(float, row), strict=True)) for row in features]
+    chooser = TypeChooser([("甲", "乙", "丙")])
+    chooser.fit(list(zip(clues, map(str, names), strict=True)))
+    with_bias = np.column_stack([np.full(90, 2), features])
+    expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(with_bias, names).predict(with_bias)
+    assert [chooser.choose([Event("甲")], lambda _, row=row: row)[0].type for row in clues] == list(expected)

@@ -97,7 +97,7 @@ def test_a_teacher_labels_no_copy_of_a_held_out_text(span_model):
 def test_frozen_layers_stay_and_remembering_them_changes_nothing(run, checkpoint, tmp_path, monkeypatch):
     run(frozen_layers=1, epochs=2)
     monkeypatch.setattr(network, "_REMEMBERED_VALUES", 0)
-    run("forgetful", frozen_layers=1, epochs=2)
+    run("forgetful", frozen_layers=-1, epochs=2)
     start, kept, again = (
         load_file(f / "model.safetensors") for f in (checkpoint, tmp_path / "model", tmp_path / "forgetful")
     )
