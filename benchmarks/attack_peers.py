@@ -27,18 +27,26 @@ from perturblab.vision.models.classifier import Classifier
 from perturblab.vision.models.runtime import seeded
 
 FOOLBOX: dict[str, Callable[[], Any]] = {
-    "DeepFool": partial(foolbox.attacks.L2DeepFoolAttack, candidates=3),
+    "DeepFool, 2 classes": partial(foolbox.attacks.L2DeepFoolAttack, candidates=2),
+    "DeepFool, defaults": foolbox.attacks.L2DeepFoolAttack,
     "CW 2x20": partial(foolbox.attacks.L2CarliniWagnerAttack, 2, 20, 7e-4, 0.002, 0.03, abort_early=False),
     **{
         f"DDN {steps}": partial(foolbox.attacks.DDNAttack, init_epsilon=0.2, steps=steps, gamma=0.1)
         for steps in (20, 40)
     },
     "DDN, defaults": foolbox.attacks.DDNAttack,
-    **{f"FMN {steps}": partial(foolbox.attacks.L2FMNAttack, steps=steps, max_stepsize=0.1) for steps in (20, 40)},
+    **{
+        f"FMN {steps}": partial(foolbox.attacks.L2FMNAttack, steps=steps, max_stepsize=0.1, gamma=0.3)
+        for steps in (20, 40)
+    },
     "FMN, defaults": foolbox.attacks.L2FMNAttack,
 }
-"""The defaults take 100 steps. The shorter runs start from a norm and a step that suit ImageNet."""
-OURS_L2: dict[str, dict[str, Any]] = {"ours": {}, "ours, thorough": {"refine_iter": 30, "alignment": 0.99}}
+"""DDN's and FMN's defaults take 100 steps. The shorter runs start from a norm and a step that suit ImageNet."""
+OURS_L2: dict[str, dict[str, Any]] = {
+    "ours": {},
+    "ours, quick": {"alignment": 0},
+    "ours, thorough": {"refine_iter": 30, "alignment": 0.99},
+}
 
 
 def main(

@@ -4,28 +4,9 @@ from typing import Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from perturblab.settings.attacks import (
-    AttackSettings,
-    RobustnessSettings,
-    Strength,
-    TuningSettings,
-    named_attacks,
-    parse_choice,
-)
+from perturblab.settings.attacks import AttackSettings, RobustnessSettings, TuningSettings
 from perturblab.settings.base import Name, OptionalPath, Section
 from perturblab.settings.models import ModelSpec
-
-__all__ = [
-    "AttackSettings",
-    "ImageSettings",
-    "ModelSettings",
-    "ModelSpec",
-    "Strength",
-    "TuningSettings",
-    "VisionSettings",
-    "named_attacks",
-    "parse_choice",
-]
 
 
 class ModelSettings(ModelSpec):

@@ -12,8 +12,6 @@ from perturblab.settings.attacks import Strength
 from perturblab.vision.attacks.base import GradientAttack, project, steepest
 from perturblab.vision.models.classifier import Classifier
 
-_PATH_LENGTH = 2.5
-"""The steps add up to this many times the strength, as in Madry et al. 2018."""
 _L1_STEPS, _PATCH_STEPS = (1.0, 0.3), (0.4, 0.05)
 """The first and the last step, as shares of the strength and of the pixel range."""
 
@@ -38,7 +36,7 @@ class Pgd(GradientAttack):
         return self.first_success(attempts, images.flatten(1), labels, strength).view_as(images)
 
     def _descend(self, images: Tensor, labels: Tensor, strength: float) -> Tensor:
-        step = self.eps_step or strength * min(1, _PATH_LENGTH / self.max_iter)
+        step = self.eps_step or step_size(strength, self.max_iter)
         current = (images + strength * self._start(images)).clamp_(0, 1) if self.starts else images
         momentum = torch.zeros_like(images[:, :1])
         for _ in range(self.max_iter):
@@ -129,6 +127,11 @@ class Patch(GradientAttack):
         for length in torch.linspace(*_PATCH_STEPS, self.max_iter).tolist():
             current = (current - length * inside * self.slope(current, images, labels).gradient.sign()).clamp_(0, 1)
         return current
+
+
+def step_size(strength: float, steps: int) -> float:
+    """The steps add up to 2.5 times the strength, as in Madry et al. 2018."""
+    return strength * min(1, 2.5 / steps)
 
 
 def project_l1(rows: Tensor, radius: float) -> Tensor:

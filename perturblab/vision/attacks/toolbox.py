@@ -11,14 +11,13 @@ from torch import Tensor, nn
 
 from perturblab.core.errors import InputError
 from perturblab.vision.attacks.base import Attack
+from perturblab.vision.attacks.pgd import step_size
 from perturblab.vision.data.pair_set import NORMS
 from perturblab.vision.models.classifier import Classifier
 
 with patch("logging.config.dictConfig"):  # ART calls it on import, which closes every handler of the process
     from art.attacks import EvasionAttack, evasion
     from art.estimators.classification import PyTorchClassifier
-
-_PATH_LENGTH = 2.5
 
 
 class ArtAttack(Attack):
@@ -65,7 +64,7 @@ class ArtAttack(Attack):
         ours["norm"] = np.inf if self.norm == "linf" else int(NORMS.get(self.norm, 0))
         try:
             if not self.minimal:
-                ours |= {"eps": float(strength), "eps_step": float(strength * min(1, _PATH_LENGTH / max(steps, 1)))}
+                ours |= {"eps": float(strength), "eps_step": step_size(float(strength), max(steps, 1))}
             accepted = {key: value for key, value in ours.items() if key in self._parameters}
             return self._class(self._estimator, **accepted | self._options)
         except Exception as error:

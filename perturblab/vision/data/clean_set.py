@@ -48,9 +48,8 @@ class CleanSet:
     def basis(self, samples: int) -> Basis:
         return Basis(**self._source, samples=samples)
 
-    def check_model(self, model: "Classifier | str") -> None:
-        """Refuse another model than the set's. A fingerprint may stand for the model."""
-        if not (model == self.model_fingerprint if isinstance(model, str) else model.matches(self.model_fingerprint)):
+    def check_model(self, model: "Classifier") -> None:
+        if not model.matches(self.model_fingerprint):
             raise InputError("this clean set was made with another model or other weights; make it again", self.folder)
 
     def save(self, folder: str | Path) -> "CleanSet":

@@ -19,8 +19,6 @@ from perturblab.vision.models.own import build_own, code_of, copy_of, load_weigh
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.runtime import seeded
 
-__all__ = ["Model", "is_description", "load_classifier", "model_spec"]
-
 Model = str | Path | ModelSpec | nn.Module
 Classes = list[tuple[str, ...]]
 _FEWEST_IMAGENET_CLASSES = 1000
