@@ -46,9 +46,10 @@ class IncompleteRunError(RunError):
 
 def _without_traceback(record: logging.LogRecord) -> bool:
     """A failed stage or a bad setting is the user's to fix; where the flow noticed it is noise."""
-    if record.exc_info and isinstance(record.exc_info[1], RunError | InputError | FailedRun):
+    error = record.exc_info and record.exc_info[1]
+    if isinstance(error, RunError | InputError):
         record.exc_info = None
-    return True
+    return not isinstance(error, FailedRun | IncompleteRunError)  # the run's final state has said it
 
 
 for logger in ("prefect.flow_runs", "prefect.task_runs"):

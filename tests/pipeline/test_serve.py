@@ -119,7 +119,7 @@ def test_a_news_run_shows_its_new_articles_and_a_site_that_fails_in_the_browser(
             artifacts = {artifact["key"]: artifact for artifact in find(api, "artifacts")}
             browser.set_window_size(1280, 900)
             browser.get(f"{api.removesuffix('/api')}/artifacts/artifact/{artifacts['news']['id']}")
-            wait_until(lambda: "3 new articles" in browser.find_element("tag name", "body").text)
+            wait_until(lambda: "3 new in the last crawl" in browser.find_element("tag name", "body").text)
             assert browser.execute_script("return document.body.scrollWidth <= innerWidth")
 
             link = re.search(r"http://[^)]+", artifacts["report"]["data"])[0]

@@ -118,9 +118,9 @@ class _Crawl:
             raise InputError(f"these news.sites gave no article; fix or remove them (fetched pages are kept):{reasons}")
         for name, problem in problems.items():
             if name in failed:
-                log.error("error: site %s failed: %s", name, problem)
+                log.error("site %s failed: %s", name, problem)
             else:
-                log.warning("warning: site %s: %s", name, problem)
+                log.warning("site %s: %s", name, problem)
         log.info("%d new articles, %d in all", len(new), len(articles))
         by_date = dict(sorted(articles.items(), key=lambda item: (item[1].date or "9999", item[0])))
         urls = sorted(self._archive.register(by_date), key=lambda url: places.get(url, len(places)))
