@@ -67,6 +67,18 @@ vision:
   robustness: {strengths: [0.1/255, 0.25/255, 0.5/255, 1/255], norm: linf, attacks: [apgd, cw_linf], images: 50}
 
 detect:
+  detectors:  # see docs/detectors.md
+    score_cam_wn: {method: cam, cam: score_cam, edit: wn}
+    score_cam_ei: {method: cam, cam: score_cam, edit: ei}
+    grad_cam_wn: {method: cam, cam: grad_cam, edit: wn}
+    grad_cam_ei: {method: cam, cam: grad_cam, edit: ei}
+    plain_noise: {method: cam, cam: uniform, edit: wn}
+    fmd_median: {method: fmd, filter: median}
+    fmd_wiener: {method: fmd, filter: wiener}
+    fmd_wiener_colour: {method: fmd, filter: wiener_colour}
+    squeezing: {method: squeezing}
+    fusion: {method: fusion}
+    second_opinion: {method: second_opinion, second: vit_small_patch16_224.augreg_in21k_ft_in1k}
   exact_score_cam: false
   draws: 10
   tuning_images: 50

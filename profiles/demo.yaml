@@ -67,6 +67,17 @@ vision:
     images: 8
 
 detect:
+  detectors:  # see docs/detectors.md
+    score_cam_wn: {method: cam, cam: score_cam, edit: wn}
+    score_cam_ei: {method: cam, cam: score_cam, edit: ei}
+    grad_cam_wn: {method: cam, cam: grad_cam, edit: wn}
+    grad_cam_ei: {method: cam, cam: grad_cam, edit: ei}
+    plain_noise: {method: cam, cam: uniform, edit: wn}
+    fmd_median: {method: fmd, filter: median}
+    fmd_wiener: {method: fmd, filter: wiener}
+    fmd_wiener_colour: {method: fmd, filter: wiener_colour}
+    squeezing: {method: squeezing}
+    fusion: {method: fusion}
   exact_score_cam: false
   draws: 1
   tuning_images: 6

@@ -114,6 +114,7 @@ def test_every_stage_runs(tmp_path, monkeypatch):
     for model in vision["models"].values():
         publish_classifier(cache, model["source"], photos)
         model |= {"pairs": 1, "input_size": SIDE}
+    del detect["detectors"]["second_opinion"]  # not the papers', and its second model takes no small images
     write_imagenet(workspace / vision["images"]["folder"], photos)
     write_cmnee(workspace / params["labels"]["datasets"]["cmnee"]["path"])
     duee = zipped_duee(tmp_path)
@@ -124,9 +125,10 @@ def test_every_stage_runs(tmp_path, monkeypatch):
 
     events["training"] |= {"max_steps": 2, "evaluations": 1}
     vision["tuning"]["images"] = 1
-    detect |= {"draws": 1, "tuning_images": 1, "clean_images": 3, "control_pairs": 1}
+    detect |= {"draws": 1, "tuning_images": 1, "clean_images": 3, "control_pairs": 1, "edit_images": 1}
+    vision["robustness"] |= {"strengths": ["1/255"], "attacks": ["bim_linf"], "images": 1}
     detect["study"] |= {"pairs": 1, "ospa": [0.9]}
-    detect["adaptive"] |= {"images": 1, "steps": 2}
+    detect["adaptive"] |= {"images": 1, "steps": 2, "restarts": 0, "strength": "2/255"}
     monkeypatch.setattr(news_mocks, "made_up_article", lambda n: Article(f"新闻{n}", "2025-01-01", ARTICLES[n].text))
     with news_mocks.mock_sites(60) as sites, serve(Download) as origin:
         params["news"] |= sites.params()
