@@ -22,6 +22,7 @@ Attacks = Annotated[
     list[str] | None,
     Option(help="Names, as in apgd,strength=4/255; module:Class; or folders of pairs.  [default: standard]"),
 ]
+_RANKED_BY = ("mean_detected_5", "worst_detected_5", "mean_auroc", "worst_edit_flagged_5")
 
 
 class WithLists(TyperCommand):
@@ -36,6 +37,10 @@ class WithLists(TyperCommand):
                 words.append(option)
             words.append(word)
         return super().parse_args(ctx, words)
+
+
+def _options(text: str) -> dict[str, Any]:
+    return {key: value for key, value in parse_choice(f",{text}").items() if key != "method"}
 
 
 def start_on(device: str) -> Any:
@@ -88,7 +93,7 @@ def benchmark(
         clean_images=clean_images,
         control_pairs=control_pairs,
         edit_images=edit_images,
-        adaptive=None if adaptive is None else dict(list(parse_choice(f",{adaptive}").items())[1:]),
+        adaptive=None if adaptive is None else _options(adaptive),
         seed=seed,
         device=start_on(device),
         out=out,
@@ -98,10 +103,7 @@ def benchmark(
     for line in board.adaptive:
         print_json({"attack": "adaptive"} | line)
     for line in board.ranking:
-        shown = [
-            name for name in line if name.startswith(("mean_detected_5", "worst_detected_5", "mean_au", "worst_ed"))
-        ]
-        figures = ", ".join(f"{name} {line[name]:.2f}" for name in shown)
+        figures = ", ".join(f"{name} {line[name]:.2f}" for name in _RANKED_BY if name in line)
         logger.info("%d. %s: %s (%s)", line["rank"], line["detector"], figures, line["note"])
 
 

@@ -1,15 +1,18 @@
 """Ask a second model of another family, which an attack on the first seldom fools in the same way."""
 
+import copy
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from perturblab.core.errors import InputError
+from perturblab.core.runtime import has_bfloat16
 from perturblab.settings.detect import PIXELS, SecondModel, published_only
-from perturblab.vision.detectors.colour_noise import unexplained_colour
+from perturblab.vision.detectors.colour_noise import noise_floor, unexplained_colour
 from perturblab.vision.detectors.filters import median_3x3
 from perturblab.vision.detectors.pupil import Pupil
 from perturblab.vision.detectors.views import TailSum
@@ -21,6 +24,7 @@ GOOD_AGREEMENT = 0.85
 """About how often published ImageNet models agree with each other."""
 _IMAGENET_CLASSES = 1000
 _THUMBNAIL = 14
+_HALVED: WeakKeyDictionary[Classifier, nn.Module] = WeakKeyDictionary()
 
 
 class SecondOpinion(TailSum):
@@ -37,9 +41,11 @@ class SecondOpinion(TailSum):
     For ImageNet's classes the second is a published model: a small ViT, or ResNet50 if the model has attention itself.
     For other classes it is a Pupil of the model, on thumbnails or, if those serve badly, on that published model's
     answers. `second` names another published model, or is `pixels` for thumbnails alone.
+
+    Thumbnails make a weak pupil, which a large perturbation sways too. With them, a noise_floor beyond any camera's
+    multiplies the score: by 1 up to an amplitude of 4 levels, and by 2 from 5 on.
     """
 
-    signal_names = ("dissent", "recovery", "boundary", "rebound")
     weights = (1, 1, 1, 0.5)
     passes = 3
 
@@ -51,6 +57,10 @@ class SecondOpinion(TailSum):
         if second != PIXELS and (second or model.class_count == _IMAGENET_CLASSES):
             self.network = self._published(second)
         self._is_taught = self.network is None or self.network.class_count != model.class_count
+
+    @property
+    def signal_names(self) -> tuple[str, ...]:  # type: ignore[override]
+        return ("dissent", "recovery", "boundary", "rebound", *["noise"] * (self.network is None))
 
     @property
     def needs_fit(self) -> bool:
@@ -103,7 +113,11 @@ class SecondOpinion(TailSum):
             -(margin(logits, logits.argmax(1)) + 1e-3).log(),
             change.amax(1),
         ]
-        return torch.stack(signals, 1)
+        return torch.stack([*signals, *([noise_floor(images)] if self.network is None else [])], 1)
+
+    def combine(self, signals: Tensor, scale: Tensor) -> Tensor:
+        score = super().combine(signals[:, :4], scale[:, :4])
+        return score if self.network else score * (1 + ((signals[:, 4] / 2).exp() - 4).clamp(0, 1))
 
     def state_dict(self) -> dict[str, Any]:
         network = self.network and [self.network.source, self.network.fingerprint]
@@ -137,4 +151,14 @@ def _features(network: Classifier | None, images: Tensor) -> Tensor:
             part = F.interpolate(part, size, mode="bilinear", antialias=True)
         return part.expand(-1, 3, -1, -1)
 
-    return torch.cat([network(resized(part)) for part in images.split(network.batch_size)])
+    return torch.cat([_quick_logits(network, resized(part)) for part in images.split(network.batch_size)])
+
+
+def _quick_logits(network: Classifier, images: Tensor) -> Tensor:
+    """In bfloat16 on a CPU that has it, where the second model is most of the cost. An opinion needs no more digits."""
+    if not (images.is_cpu and has_bfloat16(images.device)):
+        return network(images)
+    if network not in _HALVED:
+        _HALVED[network] = copy.deepcopy(network.network).bfloat16()
+    output = _HALVED[network](network.normalise(images).bfloat16())
+    return getattr(output, "logits", output).float()

@@ -1,6 +1,7 @@
 """Every detector against every attack, in one call."""
 
 import logging
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
@@ -14,9 +15,10 @@ from perturblab.core.errors import InputError, explain
 from perturblab.core.files import write_csv
 from perturblab.core.fingerprints import fingerprint
 from perturblab.core.results import Row
-from perturblab.settings.attacks import STANDARD, AttackSettings, named_attacks
+from perturblab.settings.attacks import ATTACKS, STANDARD, AttackSettings, named_attacks
 from perturblab.settings.detect import AdaptiveSettings, SampleSizes
 from perturblab.vision.attacks.attacker import NotApplicableError
+from perturblab.vision.attacks.base import Attack
 from perturblab.vision.attacks.pairs import attack
 from perturblab.vision.data.clean_set import CleanSet
 from perturblab.vision.data.cleaning import Images, Labels, clean_set
@@ -34,8 +36,8 @@ from perturblab.vision.models.runtime import seeded
 
 logger = logging.getLogger(__name__)
 
-AttackChoice = str | Path | AttackSettings | PairSet | type
-"""A name and options, as in `apgd,strength=4/255`; `standard`; a pair set or its folder; or a subclass of Attack."""
+AttackChoice = str | Path | AttackSettings | PairSet | type[Attack] | Attack
+"""A name and options, as in `apgd,strength=4/255`; `standard`; a pair set or its folder; or an Attack or its class."""
 _EDIT_IMAGES = 100
 
 
@@ -101,9 +103,9 @@ def benchmark(
     classifier = load_classifier(model, device)
     with seeded(seed, classifier.device):  # built first, so that a wrong name is refused before the attacks
         built = {name: build_detector(classifier, choice) for name, choice in named_detectors(detectors).items()}
-    if images is None and not (
-        images := next((one.clean for one in chosen.values() if isinstance(one, PairSet)), None)
-    ):
+    if images is None:
+        images = next((one.clean for one in chosen.values() if isinstance(one, PairSet)), None)
+    if images is None:
         raise InputError("give clean images, or a pair set among the attacks")
     sampling = {"labels": labels, "labelled": labelled, "limit": limit, "tuning_share": tuning_share, "seed": seed}
     clean = clean_set(classifier, images, folder and folder / "clean", **sampling)  # type: ignore[arg-type]
@@ -112,9 +114,9 @@ def benchmark(
     benchmark_images = BenchmarkImages(classifier, clean, pair_sets, sizes, most, seed, for_fitting)
     cache = ImageCache.for_model(classifier, *[folder / "cache.npz"] if folder else [])
     rows, scores = list[Row](), list[dict[str, Any]]()
-    try:
-        for name, detector in built.items():
-            logger.info("detector %s", name)
+    for name, detector in built.items():
+        logger.info("detector %s", name)
+        try:
             with seeded(seed, classifier.device):
                 evaluation = Evaluation(detector, benchmark_images, cache)
                 rows += evaluation.rows({}, name)
@@ -124,10 +126,10 @@ def benchmark(
                     rows += aware.rows({"detector": name})
                     if folder:
                         aware.save(folder / "adaptive" / _file_name(name))
-            del detector.image_cache
-    finally:
-        if folder:
-            cache.write(folder / "cache.npz", unused=True)
+        finally:
+            vars(detector).pop("image_cache", None)
+            if folder:
+                cache.write(folder / "cache.npz", unused=True)
     board = Leaderboard([*rows, *ranking_rows(rows)], scores)
     if folder:
         board.save(folder)
@@ -155,31 +157,44 @@ def pair_sets_of(
 
 
 def attacks_by_name(attacks: Any) -> dict[str, Any]:
-    if isinstance(attacks, Mapping):
-        return {name: PairSet(choice) if isinstance(choice, Path) else choice for name, choice in attacks.items()}
+    """Each under the name that its rows get. Names, options and folders are checked before any attack runs."""
     named: dict[str, Any] = {}
-    for choice in [attacks] if isinstance(attacks, str | Path | AttackSettings | PairSet | type) else attacks:
-        if isinstance(choice, Path) or (isinstance(choice, str) and _holds_pairs(Path(choice))):
-            choice = PairSet(choice)
-        if isinstance(choice, str):
-            found: dict[str, Any] = named_attacks([choice])
-        else:
-            found = {
-                choice.__name__ if isinstance(choice, type) else getattr(choice, "name", None) or choice.method: choice
-            }
-        for name, one in found.items():
-            named[name if named.get(name, one) == one else f"{name}_{len(named) + 1}"] = one
+    if isinstance(attacks, Mapping):
+        for name, choice in attacks.items():
+            found = _expanded(choice)
+            named |= found if len(found) > 1 else dict.fromkeys([name], *found.values())
+    else:
+        for choice in (
+            attacks if isinstance(attacks, Iterable) and not isinstance(attacks, str | AttackSettings) else [attacks]
+        ):
+            for name, one in _expanded(choice).items():
+                named[name if named.get(name, one) == one else f"{name}_{len(named) + 1}"] = one
     if not named:
         raise InputError("name at least one attack")
     return named
+
+
+def _expanded(choice: AttackChoice) -> dict[str, Any]:
+    if isinstance(choice, Path) or (isinstance(choice, str) and _names_pairs(choice)):
+        choice = PairSet(choice)
+    if isinstance(choice, PairSet):
+        return {choice.name: choice}
+    if not isinstance(choice, str | AttackSettings):
+        return {(choice if isinstance(choice, type) else type(choice)).__name__: choice}
+    found = named_attacks([choice]) if isinstance(choice, str) else {choice.method: choice}
+    for settings in found.values():
+        settings.check_plugins()
+    return found
 
 
 def _file_name(name: str) -> str:
     return name if re.fullmatch(r"\w+", name) else f"{re.split(r'[^A-Za-z0-9_]', name)[0]}-{fingerprint(name)[:8]}"
 
 
-def _holds_pairs(folder: Path) -> bool:
-    return (folder / "pairs.json").is_file() or (folder / "pairs" / "pairs.json").is_file()
+def _names_pairs(text: str) -> bool:
+    """An attack's name comes before a folder that is called the same."""
+    headers = Path(text, "pairs.json"), Path(text, "pairs", "pairs.json")
+    return text not in ("standard", *ATTACKS.builtins) and any(map(os.path.isfile, headers))
 
 
 def _claimed(folder: Path) -> Path:

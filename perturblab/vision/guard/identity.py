@@ -103,9 +103,9 @@ def restored_detector(
     with seeded(0, model.device):
         made = choice if isinstance(choice, Detector) else DETECTORS.build(kind, model, **calibration.options)
     detector = build_detector(model, made)
-    count = len(with_signals(detector).signal_names)
     try:
         detector.load_state_dict(unpack(calibration.state, arrays, model.device) or {})
+        count = len(with_signals(detector).signal_names)
         signals = np.reshape(calibration.clean_signals, (len(calibration.clean_scores), count))
         scale = with_signals(detector).fit_scale(torch.zeros(2, count))
         if torch.tensor(calibration.parameters).shape != scale.shape or signals.tolist() != calibration.clean_signals:
@@ -113,11 +113,8 @@ def restored_detector(
     except (ValueError, TypeError, LookupError, RuntimeError, AttributeError):
         raise damaged(folder) from None
     # An upgrade that leaves a built-in detector's answers as they were keeps its guards.
-    if (
-        calibration.probe_signals
-        and not (is_built_in and is_same_code)
-        and not _agree(_probe(detector), calibration.probe_signals)
-    ):
+    is_probed = calibration.probe_signals and not (is_built_in and is_same_code)
+    if is_probed and not _agree(_probe(detector), calibration.probe_signals, 5 if is_built_in else 1):
         raise changed
     return detector
 
@@ -133,7 +130,7 @@ def _probe(detector: Detector) -> list[float]:
         return measure(detector, model.pixels((image * 255).round().byte()))[0].tolist()
 
 
-def _agree(found: list[float], stored: list[float]) -> bool:
-    """Within what another device's rounding explains."""
+def _agree(found: list[float], stored: list[float], slack: float = 1) -> bool:
+    """Within what another device's rounding explains. The built-in detectors need slack for bfloat16."""
     tolerance = 1e-3 * max(map(abs, stored), default=0) + 1e-6
-    return not stored or (len(found) == len(stored) and np.allclose(found, stored, rtol=1e-2, atol=tolerance))
+    return not stored or (len(found) == len(stored) and np.allclose(found, stored, 1e-2 * slack, tolerance * slack))

@@ -12,6 +12,7 @@ from perturblab.core.errors import InputError
 from perturblab.settings.detect import DETECTORS, SampleSizes
 from perturblab.vision.data.cleaning import clean_set
 from perturblab.vision.detectors.views import ViewDetector
+from perturblab.vision.evaluation.benchmark import attacks_by_name
 from perturblab.vision.evaluation.samples import BenchmarkImages
 
 BIM = "bim_linf,strength=8/255"
@@ -40,6 +41,17 @@ def test_any_kind_of_attack_and_detector_goes_in(model, photo_folder, pairs):
     assert all(line["auroc"] > 0.9 and line["weights"] == model.description for line in board)
     assert board[1]["auroc"] == board[5]["auroc"] and board[1]["samples"] == 40
     assert not board.edits
+
+
+def test_attacks_are_named_and_checked_before_any_runs(model, pairs):
+    class Still(pl.Attack):
+        def __call__(self, images, labels, strength):
+            return images
+
+    assert list(attacks_by_name([Still, Still(model), pairs.folder, BIM, BIM])) == ["Still", "Still_2", pairs.name, BIM]
+    assert len(attacks_by_name({"mine": str(pairs.folder)})["mine"]) == len(pairs)
+    with pytest.raises(InputError, match="cannot find absent:Attack"):
+        attacks_by_name([BIM, "absent:Attack"])
 
 
 def test_the_per_image_scores_give_the_figures(model, pairs, photo_folder, tmp_path):

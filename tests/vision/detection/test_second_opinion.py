@@ -50,7 +50,9 @@ def test_the_signals_by_hand(model):
     logits = torch.tensor(np.log([p, view, view, q]))[:, None]
     rise = np.log(3.5)
     expected = [rel_entr(q, p).sum(), 1.2 * rise, -np.log(rise + 1e-3), rise]
-    assert SecondOpinion(model).compare(None, logits[0], logits[1:])[0].tolist() == pytest.approx(expected)
+    assert SecondOpinion(model).compare(torch.zeros(1, 3, 32, 32), logits[0], logits[1:])[
+        0, :4
+    ].tolist() == pytest.approx(expected)
 
 
 def test_the_default_guard_on_digits_catches_attacks_and_lets_edits_pass(tmp_path):
