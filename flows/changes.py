@@ -26,7 +26,7 @@ def describe_changes(earlier: str, experiment: str | None) -> str:
 
 def _edits(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
     """As the stages used them: a setting of a track that has not run since is no change yet."""
-    settings, inputs = {}, {}
+    settings, inputs = dict[str, tuple[Any, Any]](), dict[str, None]()
     for name in (name for name in new if name in old and name != "settings"):
         before, after = (_flat(one[name].get("params", {}).get(str(PARAMS), {})) for one in (old, new))
         settings |= {key: (before.get(key), after.get(key)) for key in before | after}
@@ -40,11 +40,11 @@ def _edits(old: dict[str, Any], new: dict[str, Any]) -> list[str]:
 
 def _moves(earlier: str) -> list[str]:
     """The largest changes first, and then the metrics that came or went."""
-    old, new = {}, {}
+    old, new = dict[str, Any](), dict[str, Any]()
     for path in sorted(Path("metrics").glob("*.json")):
         old |= _flat(json.loads(file_at(earlier, path) or "{}"))
         new |= _flat(json.loads(path.read_bytes()))
-    moved = {key: (old.get(key), new.get(key)) for key in new | old if old.get(key) != new.get(key)}
+    moved: dict[str, Any] = {key: (old.get(key), new.get(key)) for key in new | old if old.get(key) != new.get(key)}
 
     def size(key: str) -> float:
         before, after = moved[key]

@@ -38,7 +38,7 @@ _published_digest = cache(published_digest)  # several systems share one checkpo
 def write_stamp(path: Path, *entries: BaseModel, code: Iterable[str] = ()) -> None:
     """`code` adds classes that the entries run but do not name as `module:Class`."""
     whole = [str(folder) for entry in entries for folder in getattr(entry, "own_folders", ())]
-    linked, classes = [], [*code]
+    linked, classes = list[str](), [*code]
     for key, value in leaves(list(entries)):
         if isinstance(value, Path) and not any(map(value.is_relative_to, DERIVED)):
             (whole if key[-1] in UNDECLARED else linked).append(str(value))
