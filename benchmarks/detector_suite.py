@@ -37,7 +37,13 @@ def main(
             {"images": adaptive_images, "strength": strength, "steps": 40} if strength and adaptive_images else None
         )
         stem, count = name.rpartition("/")[2], pairs or PAIRS.get(name, 30)
-        options = {"pairs": count, "labels": labels, "control_pairs": 0, "edit_images": count, "adaptive": adaptive}
+        options: dict = {
+            "pairs": count,
+            "labels": labels,
+            "control_pairs": 0,
+            "edit_images": count,
+            "adaptive": adaptive,
+        }
         board = pl.benchmark(model.to(device), clean, attacks, detectors.split(), out=out / stem, **options)
         kept = ("attack", "detector", "samples", "auroc", "detected_5", "all_detected_5")
         families = [{key: line.get(key) for key in kept} for line in board]

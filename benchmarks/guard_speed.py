@@ -16,7 +16,7 @@ _CALIBRATION = 40
 
 def main(images: Path, models: str = "mobilenetv2_100.ra_in1k resnet50.tv_in1k", count: int = 32) -> None:
     """Images are decoded and resized beforehand, for all alike."""
-    figures = {}
+    figures: dict[str, dict] = {}
     for name in models.split():
         model = pl.load_classifier(name, tune_process(choose_device()))
         pixels = np.array(pl.clean_set(model, images, labelled=False, limit=_CALIBRATION + count).images)

@@ -1,5 +1,6 @@
 """Compute the class activation maps that a model's CAM detectors share, and draw the gallery."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from perturblab.core.console import run_script
@@ -13,7 +14,8 @@ from stages.support.open_benchmark import open_images, read_plan
 def main(model: str, plans: Path, clean: Path, pairs: Path, out: Path, picture: Path) -> None:
     """Each detector gets a file of just its own maps, so that another's change does not rerun it."""
     images = open_images(model, plans, clean, pairs)
-    cache, shown, files = ImageCache.for_model(images.model, out / "all.npz"), {}, {}
+    cache, files = ImageCache.for_model(images.model, out / "all.npz"), {}
+    shown: dict[str, Callable] = {}
     for name, options in read_plan(plans, "maps").items():
         files[name] = ""
         if options and options["cam"] != "uniform":

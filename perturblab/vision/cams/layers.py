@@ -74,7 +74,7 @@ def _map_heights(model: Classifier) -> tuple[dict[str, int], list[str]]:
         calls[name] += 1
         output = output[0] if isinstance(output, tuple) and output else output
         maps = _feature_maps(module, output, 1, size)
-        if maps is not None and min(maps.shape[2:]) > 1 and _misfit(*maps.shape[2:], size) <= 1 + size[1] / size[0]:
+        if maps is not None and min(maps.shape[2:]) > 1 and _misfit(maps.shape[2:], size) <= 1 + size[1] / size[0]:
             heights[name] = maps.shape[2]
             tokens.extend([name] * (getattr(output, "ndim", 0) == 3))
 
@@ -92,16 +92,16 @@ def _feature_maps(module: nn.Module, output: object, images: int, size: tuple[in
     if output.ndim == 3:
         grid = _patch_grid(output.shape[1], size)
         return output[:, -math.prod(grid) :].unflatten(1, grid).permute(0, 3, 1, 2) if grid else None
-    first, last = _misfit(*output.shape[2:], size), _misfit(*output.shape[1:3], size)
+    first, last = _misfit(output.shape[2:], size), _misfit(output.shape[1:3], size)
     if last == first:  # as many channels as rows: a linear layer or a layer norm works on the last axis
         kinds = {type(part) for part in module.modules()}
         last -= bool(kinds & {nn.Linear, nn.LayerNorm}) and nn.Conv2d not in kinds
     return output.permute(0, 3, 1, 2) if last < min(first, 1) else output
 
 
-def _misfit(rows: int, columns: int, size: tuple[int, int]) -> float:
+def _misfit(grid: torch.Size, size: tuple[int, int]) -> float:
     """By how many columns a grid differs from the image's shape."""
-    return abs(rows * size[1] / size[0] - columns)
+    return abs(grid[0] * size[1] / size[0] - grid[1])
 
 
 def _patch_grid(tokens: int, size: tuple[int, int]) -> tuple[int, int] | None:

@@ -124,7 +124,7 @@ class SecondOpinion(TailSum):
         return {"network": network, "pupil": self.pupil and vars(self.pupil), "scale": self.scale}
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        name, fingerprint = state["network"] or (None, None)
+        name, fingerprint = state["network"] or (None, "")
         if name != (self.network and self.network.source):
             self.network = name and self._published(published_only(name))
         if self.network and not self.network.matches(fingerprint):

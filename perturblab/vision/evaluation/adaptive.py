@@ -188,10 +188,9 @@ class AdaptiveAttack:
             size = budget * descent.pace * min(0.5, _PATH_LENGTH / steps) * (1 + math.cos(math.pi * step / steps))
             moved = current.detach() - size * (velocity.sign() if descent.signed else _unit_rms(velocity))
             current = (originals + (moved - originals).clamp(-budget, budget)).clamp(0, 1)
-            rows, originals, current, velocity, targets = (
-                one[going] for one in (rows, originals, current, velocity, targets)
-            )
-            held.results = {name: result[going] for name, result in held.results.items()}
+            rows, kept = rows[going], torch.from_numpy(going).to(current.device)
+            originals, current, velocity, targets = (one[kept] for one in (originals, current, velocity, targets))
+            held.results = {name: result[kept] for name, result in held.results.items()}
 
     def _answers(self, images: Tensor) -> tuple[Tensor, list[Tensor]]:
         """The signals, and the logits of the images and of any views."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -60,7 +61,7 @@ def _layers(detector: CamDetector, settings: StudySettings) -> Iterator[str]:
         yield by_resolution[layer - 1] if isinstance(layer, int) else layer
 
 
-def _varied(detector: CamDetector, **changes: object) -> CamDetector:
+def _varied(detector: CamDetector, **changes: Any) -> CamDetector:
     varied = CamDetector(detector.model, **options_of(detector) | changes)
     varied.image_cache = detector.image_cache
     return varied

@@ -50,5 +50,5 @@ def edit_images(name: str, images: np.ndarray, seed: int = 0) -> np.ndarray:
     for row, pixels in zip(edited, images, strict=True):
         image = Image.fromarray(pixels[0] if len(pixels) == 1 else pixels.transpose(1, 2, 0))
         changed = EDITS[name](image, np.random.default_rng([seed, zlib.crc32(pixels.tobytes())]))
-        row[:] = np.atleast_3d(changed.convert(image.mode)).transpose(2, 0, 1)
+        row[:] = np.atleast_3d(np.asarray(changed.convert(image.mode))).transpose(2, 0, 1)
     return edited

@@ -128,7 +128,7 @@ class FoldThresholds:
         self.rates = {rate: fpr for rate, fpr in RATES.items() if photos_needed(fpr) <= self.calibration_photos}
         signals = evaluation.signals(pool)
         self._calibrations = [calibrate(self._detector, signals[chosen], pool.photos[chosen]) for chosen in others]
-        self._clean_signals, photos = signals[folds >= 0], pool.photos[folds >= 0]
+        self._clean_signals, photos = signals[torch.from_numpy(folds >= 0)], pool.photos[folds >= 0]
         self.clean = Scores(self.scores(self._clean_signals, photos), photos)
 
     def scores(self, signals: Tensor, photos: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ _FIGURES = ("detected_5", "detected_10", "auroc", "all_detected_5")
 
 def ranking_rows(rows: Iterable[Row]) -> Iterator[Row]:
     """From one model's tables `detectors` and `edits`. The mean decides, and the worst attack breaks ties."""
-    attacks, edits = defaultdict(list), defaultdict(list)
+    attacks, edits = defaultdict[str, list[Row]](list), defaultdict[str, list[Row]](list)
     for row in rows:
         if row.table in ("detectors", "edits"):
             (attacks if row.table == "detectors" else edits)[row.key["detector"]].append(row)
@@ -30,7 +30,7 @@ def ranking_rows(rows: Iterable[Row]) -> Iterator[Row]:
 
 
 def _line(attacks: list[Row], edits: list[Row], figure: str) -> Row:
-    first, values = attacks[0], {}
+    first, values = attacks[0], dict[str, float]()
     for name in (name for name in _FIGURES if name in first.values):
         found = [row.values[name] for row in attacks]
         values |= {f"mean_{name}": fmean(found), f"worst_{name}": min(found)}

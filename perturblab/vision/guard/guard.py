@@ -257,7 +257,9 @@ def _fitted_default(model: Classifier, pixels: list[np.ndarray], fpr: float) -> 
     return fitted
 
 
-def _distinct_images(model: Classifier, pictures: Iterable[Picture], skip_broken: bool) -> dict[str, np.ndarray]:
+def _distinct_images(
+    model: Classifier, pictures: Picture | Iterable[Picture], skip_broken: bool
+) -> dict[str, np.ndarray]:
     distinct = {}
     for picture in progress(as_pictures(pictures, model.channels), "reading"):
         try:
