@@ -42,6 +42,7 @@ SENTENCES = {"batch_size": 8, "max_tokens": 256}
 ADAPTED: dict[str, Any] = {"adapt": {}}
 FGM = {"fgm": [{"epsilon": size, "clean_loss": clean} for size in (0.5, 0.2) for clean in (False, True)]}
 WHOLE = {"max_tokens": 2048}
+ARTICLES = ON_CPU | {"learning_rate": 4e-5, "epochs": 4, "evaluations": 4}
 DEEP = ON_CPU | SENTENCES | {"learning_rate": 4e-5, "epochs": 3, "evaluations": 6}
 
 
@@ -56,6 +57,8 @@ class Run:
 
 RUNS = {
     "recipe": Run("jsee817", "exercises"),
+    "deep/span": Run("jsee817", "span", ARTICLES | {"max_tokens": 512, "threshold": "dev"}),
+    "deep/exercises": Run("jsee817", "exercises", ARTICLES | {"layers": None, "frozen_layers": 0}),
     "brief/bert_crf": Run("jsee817", "bert_crf", BRIEF),
     "brief/roformer_fc": Run("jsee817", "roformer_fc", BRIEF | ADAPTED),
     "brief/roformer_crf": Run("jsee817", "roformer_crf", BRIEF | ADAPTED),
