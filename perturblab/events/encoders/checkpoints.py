@@ -48,7 +48,8 @@ def load_pretrained(system: SystemSettings, plugins: Plugins = (), attention_dro
         kind = named_class(ENCODERS, name, [*plugins, name])
         encoder = ENCODERS.build(kind, checkpoint, **system.encoder_options)
 
-    description = config.get(ADAPTED) or (folder.resolve().name if Path(system.source).is_dir() else system.source)
+    origin = folder.resolve().name if Path(system.source).is_dir() else system.source
+    description = str(config.get(ADAPTED, origin))
     depth = config.get("num_hidden_layers")
     if system.layers not in (None, depth):
         description += f", first {system.layers}{f' of {depth}' if depth else ''} layers"

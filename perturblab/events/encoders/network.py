@@ -3,7 +3,7 @@
 transformers has dropped NEZHA, has no fused attention for RoFormer, and predicts at half this speed on a CPU.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from typing import Literal
@@ -24,7 +24,11 @@ from perturblab.events.encoders.weights import read_weights
 # cuDNN's kernel is left out: it compiles anew for every length.
 _KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
-_ACTIVATIONS = {"gelu": nn.GELU, "gelu_new": partial(nn.GELU, "tanh"), "relu": nn.ReLU}
+_ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
+    "gelu": nn.GELU,
+    "gelu_new": partial(nn.GELU, "tanh"),
+    "relu": nn.ReLU,
+}
 _REMEMBERED_VALUES = 2**30
 
 

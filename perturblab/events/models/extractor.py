@@ -69,7 +69,7 @@ class Extractor:
         return self.extract_records([Record("text", text)])[0].events
 
     @overload
-    def extract_records(self, records: Iterator[Any]) -> Iterator[Record]: ...  # type: ignore[overload-overlap]
+    def extract_records(self, records: Iterator[Any]) -> Iterator[Record]: ...
     @overload
     def extract_records(self, records: Source) -> list[Record]: ...
     def extract_records(self, records: Source) -> Iterable[Record]:

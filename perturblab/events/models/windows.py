@@ -134,7 +134,8 @@ def locate(tokens: Tokens, start: int, length: int) -> TokenSpan | None:
 
 def _to_tokens(event: Event, record: Record, tokens: Tokens) -> TokenEvent:
     def find(text: str, start: int | None) -> TokenSpan | None:
-        if start is None and (start := record.text.find(text)) < 0:
+        start = record.text.find(text) if start is None else start
+        if start < 0:
             return None  # a category, which is not in the text
         if not record.text.startswith(text, start):
             raise InputError(f"{text!r} is not where record {record.id!r} says it is")

@@ -115,7 +115,7 @@ def settle(system: str | Mapping[str, Any] | SystemSettings, settings: Mapping[s
             fields[key] = _plain(value)
     try:
         TrainingSettings(**training)
-        return SystemSettings(**fields | {"training": training})
+        return SystemSettings.model_validate(fields | {"training": training})
     except ValidationError as error:
         raise InputError(explain(error, [*SystemSettings.model_fields, *TrainingSettings.model_fields])) from None
 

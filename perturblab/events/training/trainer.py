@@ -73,7 +73,8 @@ def train(
         logger.warning("the dev records hold no arguments, so the last weights are kept")
         dev = []
     taught = teacher.label([*records, *dev], device, plugins) if teacher else []
-    seen = Seen.of_models(start, teacher and teacher.model).continued(one.text for one in [*records, *dev, *taught])
+    seen = Seen.of_models(start, teacher.model if teacher else None)
+    seen = seen.continued(one.text for one in [*records, *dev, *taught])
 
     def attempt(fgm: FgmSettings | None, path: Path) -> _Attempt:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
