@@ -78,7 +78,7 @@ events:
     freeze_embeddings: true  # faster on a CPU
     mixed_precision: true  # bfloat16 on GPUs and CPUs that have it
     evaluations: 4  # dev scores over the run; the best weights are kept
-    checkpoint_steps: 50  # a killed run goes on from the last multiple of this
+    checkpoint_steps: 500  # a killed run goes on from the last multiple of this
   launcher: python  # for several GPUs: accelerate launch --multi_gpu
   # Start from a model of another data set, for example
   #   span_from_fndee: {system: span, dataset: jsee, start: work/events/models/span-fndee-0, seed: 0}

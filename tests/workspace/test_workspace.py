@@ -70,6 +70,10 @@ def test_a_profile_keeps_the_sites_data_sets_and_attacks_that_the_user_added(wor
     assert "epochs: 77" in caplog.text
 
 
+def test_the_shipped_settings_are_the_demo_profile(workspace):
+    assert load(workspace / "params.yaml") == load(ROOT / "params.yaml")
+
+
 def test_the_profiles_name_the_same_keys_so_none_inherits_anothers_data():
     def keys(name):
         sections = load(ROOT / f"profiles/{name}.yaml")
