@@ -132,7 +132,9 @@ def _test(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
 
 def _scores(gold: list[Record], found: list[Record]) -> dict[str, Any]:
     scores = score(gold, found, resamples=1000)
-    figures = scores["char"] | {f"{measure}_f1": scores[measure]["f1"] for measure in ("exact", "trigger")}
+    figures = scores["char"] | {"exact_f1": scores["exact"]["f1"]}
+    if any(event.trigger for record in found for event in record.events):
+        figures["trigger_f1"] = scores["trigger"]["f1"]
     return {"documents": len(gold)} | {name: round(value, 4) for name, value in figures.items()}
 
 
