@@ -1,18 +1,19 @@
 # The only definition of the graph. `dvc dag` draws it and `dvc stage list` describes it.
 # - `meta: {heavy: true}` marks the stages that `perturblab run --ray` sends to the cluster.
-# - work/inputs holds digests of what DVC cannot see: linked folders, plugins, own models and hub weights.
+# - work/inputs holds digests of the code that each stage imports, and of what DVC cannot see: linked folders,
+#   plugins, own models and hub weights.
 # - DVC deletes outputs before it looks for inputs. `persist` keeps pulled results where the raw data is absent.
 # - The cheap stages that read the user's data come first, so that a mistake there shows before a long run.
 stages:
   settings:
-    desc: Check params.yaml before any work, and stamp the texts that it names
-    cmd: python -m stages.settings work/settings.json work/inputs/text
+    desc: Check params.yaml before any work, and stamp the code and the texts
+    cmd: python -m stages.settings work/settings.json work/inputs/common
     always_changed: true
     params:
       - params.yaml:
     outs:
       - work/settings.json
-      - work/inputs/text
+      - work/inputs/common
 
   inputs:
     foreach: [events, vision]
@@ -21,7 +22,7 @@ stages:
       cmd: python -m stages.inputs ${item} work/inputs/${item}
       always_changed: true
       deps:
-        - work/inputs/text/checked.json
+        - work/inputs/common/code/inputs.json
       outs:
         - work/inputs/${item}
 
@@ -30,16 +31,7 @@ stages:
     cmd: python -m stages.images work/vision/images
     deps:
       - stages/images.py
-      - perturblab/core/files.py
-      - perturblab/core/text.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
-      - perturblab/vision/data/demo_photos.py
-      - perturblab/vision/data/label_files.py
-      - perturblab/vision/data/listing.py
-      - perturblab/vision/data/pixels.py
-      - perturblab/vision/data/storage.py
+      - work/inputs/common/code/images.json
       - work/inputs/vision/images.json
       - ${vision.images.folder}
       - ${vision.images.labels}
@@ -52,17 +44,7 @@ stages:
     cmd: python -m stages.crawl data/archive work/news/crawl
     deps:
       - stages/crawl.py
-      - perturblab/core/dates.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/news/corpus_file.py
-      - perturblab/news/crawler
-      - perturblab/news/pages
-      - perturblab/news/snapshot.py
-      - perturblab/settings/news.py
-      - work/inputs/text/checked.json
+      - work/inputs/common/code/crawl.json
       - ${news.demo_articles}
     params:
       - news.as_of
@@ -77,18 +59,7 @@ stages:
     cmd: python -m stages.corpus work/news/corpus.jsonl work/results/events/corpus.json
     deps:
       - stages/corpus.py
-      - perturblab/core/dates.py
-      - perturblab/core/duplicates.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/results.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/news/corpus.py
-      - perturblab/news/corpus_file.py
-      - perturblab/news/snapshot.py
-      - perturblab/settings/news.py
-      - work/inputs/text/checked.json
+      - work/inputs/common/code/corpus.json
       - ${news.corpus_source}
     params:
       - news.corpus_source
@@ -102,35 +73,8 @@ stages:
     cmd: python -m stages.prelabel work/news/corpus.jsonl work/events/prelabel
     deps:
       - stages/prelabel.py
-      - perturblab/core/duplicates.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/corrections.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/label_studio
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/encoders/base.py
-      - perturblab/events/encoders/int8.py
-      - perturblab/events/encoders/tokenizer.py
-      - perturblab/events/labelling/keywords.py
-      - perturblab/events/labelling/order.py
-      - perturblab/events/labelling/prelabel.py
-      - perturblab/events/labelling/rules
-      - perturblab/events/models/extractor.py
-      - perturblab/events/models/head.py
-      - perturblab/events/models/model.py
-      - perturblab/events/models/skipping.py
-      - perturblab/events/models/storage.py
-      - perturblab/events/models/tuning.py
-      - perturblab/events/models/windows.py
-      - perturblab/settings/events.py
-      - perturblab/settings/labels.py
-      - work/inputs/text/labels.json
+      - work/inputs/common/code/prelabel.json
+      - work/inputs/common/labels.json
       - work/news/corpus.jsonl
       - ${labels.schema_file}
       - ${labels.prelabel_model}
@@ -148,23 +92,8 @@ stages:
     cmd: python -m stages.jsee work/news/corpus.jsonl work/events/prelabel/labelled.jsonl work/events/jsee
     deps:
       - stages/jsee.py
-      - perturblab/core/dates.py
-      - perturblab/core/duplicates.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/corrections.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/label_studio
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/data/splitting.py
-      - perturblab/events/labelling/jsee.py
-      - perturblab/events/labelling/rules
-      - perturblab/settings/labels.py
-      - work/inputs/text/labels.json
+      - work/inputs/common/code/jsee.json
+      - work/inputs/common/labels.json
       - work/news/corpus.jsonl
       - work/events/prelabel/labelled.jsonl
       - ${labels.schema_file}
@@ -185,10 +114,7 @@ stages:
       cmd: python -m stages.download ${key} work/events/downloads/${key}
       deps:
         - stages/download.py
-        - perturblab/core/files.py
-        - perturblab/events/data/download.py
-        - perturblab/settings/labels.py
-        - work/inputs/text/checked.json
+        - work/inputs/common/code/download.json
       params:
         - labels.downloads.${key}
       outs:
@@ -201,24 +127,8 @@ stages:
       cmd: python -m stages.split ${key} work/events/data/${key} work/results/events/split/${key}.json
       deps:
         - stages/split.py
-        - perturblab/core/dates.py
-        - perturblab/core/duplicates.py
-        - perturblab/core/files.py
-        - perturblab/core/json_records.py
-        - perturblab/core/results.py
-        - perturblab/core/text.py
-        - perturblab/core/text_records.py
-        - perturblab/events/data/card.py
-        - perturblab/events/data/corrections.py
-        - perturblab/events/data/datasets.py
-        - perturblab/events/data/formats.py
-        - perturblab/events/data/label_studio
-        - perturblab/events/data/records.py
-        - perturblab/events/data/schema.py
-        - perturblab/events/data/sources.py
-        - perturblab/events/data/splitting.py
-        - perturblab/settings/labels.py
-        - work/inputs/text/datasets/${key}.json
+        - work/inputs/common/code/split.json
+        - work/inputs/common/datasets/${key}.json
         - ${item.path}
         - ${labels.corrections}
       params:
@@ -237,24 +147,7 @@ stages:
       cmd: python -m stages.adapt ${key} work/events/encoders/${key} work/cache/adapted
       deps:
         - stages/adapt.py
-        - perturblab/core/files.py
-        - perturblab/core/json_records.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/core/text_records.py
-        - perturblab/events/data/formats.py
-        - perturblab/events/data/records.py
-        - perturblab/events/data/schema.py
-        - perturblab/events/encoders/attention.py
-        - perturblab/events/encoders/automodel.py
-        - perturblab/events/encoders/base.py
-        - perturblab/events/encoders/checkpoints.py
-        - perturblab/events/encoders/network.py
-        - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/encoders/weights.py
-        - perturblab/events/models/tuning.py
-        - perturblab/events/training/adaptation.py
-        - perturblab/settings/events.py
+        - work/inputs/common/code/adapt.json
         - work/inputs/events/systems/${key}.json
         - ${events.unlabelled}
         - ${events.checkpoints}
@@ -277,41 +170,7 @@ stages:
       work/results/events/train/${key}.json
     deps:
       - stages/train.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/results.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/encoders/automodel.py
-      - perturblab/events/encoders/base.py
-      - perturblab/events/encoders/checkpoints.py
-      - perturblab/events/encoders/int8.py
-      - perturblab/events/encoders/tokenizer.py
-      - perturblab/events/models/extractor.py
-      - perturblab/events/models/head.py
-      - perturblab/events/models/model.py
-      - perturblab/events/models/skipping.py
-      - perturblab/events/models/storage.py
-      - perturblab/events/models/tuning.py
-      - perturblab/events/models/windows.py
-      - perturblab/events/scoring/__init__.py
-      - perturblab/events/scoring/leaderboards.py
-      - perturblab/events/scoring/matching.py
-      - perturblab/events/scoring/scores.py
-      - perturblab/events/scoring/statistics.py
-      - perturblab/events/training/assembly.py
-      - perturblab/events/training/learner.py
-      - perturblab/events/training/progress.py
-      - perturblab/events/training/schedule.py
-      - perturblab/events/training/seen.py
-      - perturblab/events/training/teacher.py
-      - perturblab/events/training/trainer.py
-      - perturblab/settings/events.py
+      - work/inputs/common/code/train.json
       - work/inputs/events/systems/${item.system}.json
       - work/events/data/${item.dataset}/train.jsonl
       - work/events/data/${item.dataset}/dev.jsonl
@@ -341,30 +200,7 @@ stages:
       work/results/events/evaluate/${key}.json --errors work/events/errors/${key}.jsonl
     deps:
       - stages/evaluate.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/results.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/encoders/base.py
-      - perturblab/events/encoders/int8.py
-      - perturblab/events/encoders/tokenizer.py
-      - perturblab/events/models/extractor.py
-      - perturblab/events/models/head.py
-      - perturblab/events/models/model.py
-      - perturblab/events/models/skipping.py
-      - perturblab/events/models/storage.py
-      - perturblab/events/models/tuning.py
-      - perturblab/events/models/windows.py
-      - perturblab/events/results/evaluation.py
-      - perturblab/events/scoring
-      - perturblab/events/training/seen.py
-      - perturblab/settings/events.py
+      - work/inputs/common/code/evaluate.json
       - work/inputs/events/systems/${item.system}.json
       - work/events/data/${item.dataset}/test.jsonl
       - work/events/data/${item.dataset}/card.json
@@ -388,41 +224,7 @@ stages:
         work/results/events/transfer/${key}.json
       deps:
         - stages/train.py
-        - perturblab/core/files.py
-        - perturblab/core/json_records.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/core/text_records.py
-        - perturblab/events/data/formats.py
-        - perturblab/events/data/records.py
-        - perturblab/events/data/schema.py
-        - perturblab/events/data/sources.py
-        - perturblab/events/encoders/automodel.py
-        - perturblab/events/encoders/base.py
-        - perturblab/events/encoders/checkpoints.py
-        - perturblab/events/encoders/int8.py
-        - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/models/extractor.py
-        - perturblab/events/models/head.py
-        - perturblab/events/models/model.py
-        - perturblab/events/models/skipping.py
-        - perturblab/events/models/storage.py
-        - perturblab/events/models/tuning.py
-        - perturblab/events/models/windows.py
-        - perturblab/events/scoring/__init__.py
-        - perturblab/events/scoring/leaderboards.py
-        - perturblab/events/scoring/matching.py
-        - perturblab/events/scoring/scores.py
-        - perturblab/events/scoring/statistics.py
-        - perturblab/events/training/assembly.py
-        - perturblab/events/training/learner.py
-        - perturblab/events/training/progress.py
-        - perturblab/events/training/schedule.py
-        - perturblab/events/training/seen.py
-        - perturblab/events/training/teacher.py
-        - perturblab/events/training/trainer.py
-        - perturblab/settings/events.py
+        - work/inputs/common/code/train.json
         - work/inputs/events/systems/${item.system}.json
         - work/inputs/events/transfers/${key}.json
         - work/events/data/${item.dataset}/train.jsonl
@@ -455,30 +257,7 @@ stages:
         work/results/events/evaluate_transfer/${key}.json --errors work/events/errors/${key}.jsonl
       deps:
         - stages/evaluate.py
-        - perturblab/core/files.py
-        - perturblab/core/json_records.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/core/text_records.py
-        - perturblab/events/data/formats.py
-        - perturblab/events/data/records.py
-        - perturblab/events/data/schema.py
-        - perturblab/events/data/sources.py
-        - perturblab/events/encoders/base.py
-        - perturblab/events/encoders/int8.py
-        - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/models/extractor.py
-        - perturblab/events/models/head.py
-        - perturblab/events/models/model.py
-        - perturblab/events/models/skipping.py
-        - perturblab/events/models/storage.py
-        - perturblab/events/models/tuning.py
-        - perturblab/events/models/windows.py
-        - perturblab/events/results/evaluation.py
-        - perturblab/events/scoring
-        - perturblab/events/training/seen.py
-        - perturblab/settings/events.py
+        - work/inputs/common/code/evaluate.json
         - work/inputs/events/systems/${item.system}.json
         - work/events/data/${item.dataset}/test.jsonl
         - work/events/data/${item.dataset}/card.json
@@ -498,24 +277,7 @@ stages:
       work/results/events/significance.json
     deps:
       - stages/significance.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/results.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/results/significance.py
-      - perturblab/events/scoring/__init__.py
-      - perturblab/events/scoring/leaderboards.py
-      - perturblab/events/scoring/matching.py
-      - perturblab/events/scoring/scores.py
-      - perturblab/events/scoring/statistics.py
-      - perturblab/settings/events.py
-      - perturblab/settings/labels.py
-      - work/inputs/text/checked.json
+      - work/inputs/common/code/significance.json
       - work/events/data
       - work/events/predictions
       - work/results/events/evaluate
@@ -532,28 +294,7 @@ stages:
         work/events/extracted/${key}.jsonl work/events/extracted/${key}.csv
       deps:
         - stages/extract.py
-        - perturblab/core/files.py
-        - perturblab/core/json_records.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/core/text_records.py
-        - perturblab/events/data/formats.py
-        - perturblab/events/data/records.py
-        - perturblab/events/data/schema.py
-        - perturblab/events/data/sources.py
-        - perturblab/events/encoders/base.py
-        - perturblab/events/encoders/int8.py
-        - perturblab/events/encoders/tokenizer.py
-        - perturblab/events/models/extractor.py
-        - perturblab/events/models/head.py
-        - perturblab/events/models/model.py
-        - perturblab/events/models/remembered.py
-        - perturblab/events/models/skipping.py
-        - perturblab/events/models/storage.py
-        - perturblab/events/models/tuning.py
-        - perturblab/events/models/windows.py
-        - perturblab/events/results/table.py
-        - perturblab/settings/events.py
+        - work/inputs/common/code/extract.json
         - work/inputs/events/extractions/${key}.json
         - work/news/corpus.jsonl
         - ${item.model}
@@ -569,26 +310,7 @@ stages:
     cmd: python -m stages.exercises work/events/exercises
     deps:
       - stages/exercises.py
-      - perturblab/core/dates.py
-      - perturblab/core/duplicates.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/countries.py
-      - perturblab/events/data/corrections.py
-      - perturblab/events/data/datasets.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/label_studio
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/data/splitting.py
-      - perturblab/events/exercises
-      - perturblab/events/labelling/rules
-      - perturblab/settings/exercises.py
-      - perturblab/settings/labels.py
-      - work/inputs/text/checked.json
+      - work/inputs/common/code/exercises.json
       - ${exercises.labels}
     params:
       - exercises
@@ -603,24 +325,7 @@ stages:
       cmd: python -m stages.clean ${key} work/vision/images work/vision/clean/${key}
       deps:
         - stages/clean.py
-        - stages/support/open_model.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/data/classes.py
-        - perturblab/vision/data/clean_set.py
-        - perturblab/vision/data/cleaning.py
-        - perturblab/vision/data/demo_photos.py
-        - perturblab/vision/data/label_files.py
-        - perturblab/vision/data/listing.py
-        - perturblab/vision/data/pair_set.py
-        - perturblab/vision/data/pixels.py
-        - perturblab/vision/data/storage.py
-        - perturblab/vision/models
+        - work/inputs/common/code/clean.json
         - work/inputs/vision/images.json
         - work/inputs/vision/models/${key}.json
         - work/vision/images
@@ -639,24 +344,7 @@ stages:
       work/vision/pairs/${item.model}/${item.attack} work/results/vision/attack/${item.model}-${item.attack}.json
     deps:
       - stages/attack.py
-      - stages/support/open_model.py
-      - perturblab/core/files.py
-      - perturblab/core/results.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
-      - perturblab/vision/attacks/attacker.py
-      - perturblab/vision/attacks/base.py
-      - perturblab/vision/attacks/eight_bit.py
-      - perturblab/vision/attacks/pairs.py
-      - perturblab/vision/attacks/pgd.py
-      - perturblab/vision/attacks/threat.py
-      - perturblab/vision/attacks/toolbox.py
-      - perturblab/vision/attacks/tuning.py
-      - perturblab/vision/data
-      - perturblab/vision/models
+      - work/inputs/common/code/attack.json
       - work/inputs/vision/models/${item.model}.json
       - work/inputs/vision/attacks/${item.attack}.json
       - work/vision/clean/${item.model}
@@ -674,25 +362,7 @@ stages:
       cmd: python -m stages.robustness ${key} work/vision/clean/${key} work/results/vision/robustness/${key}.json
       deps:
         - stages/robustness.py
-        - stages/support/open_model.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/attacks/attacker.py
-        - perturblab/vision/attacks/base.py
-        - perturblab/vision/attacks/eight_bit.py
-        - perturblab/vision/attacks/pairs.py
-        - perturblab/vision/attacks/pgd.py
-        - perturblab/vision/attacks/robustness.py
-        - perturblab/vision/attacks/threat.py
-        - perturblab/vision/attacks/toolbox.py
-        - perturblab/vision/attacks/tuning.py
-        - perturblab/vision/data
-        - perturblab/vision/models
+        - work/inputs/common/code/robustness.json
         - work/inputs/vision/models/${key}.json
         - work/inputs/vision/robustness.json
         - work/vision/clean/${key}
@@ -705,13 +375,7 @@ stages:
     cmd: python -m stages.plan work/vision/plans
     deps:
       - stages/plan.py
-      - perturblab/core/files.py
-      - perturblab/core/text.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/detect.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
-      - work/inputs/text/checked.json
+      - work/inputs/common/code/plan.json
     params: [seed, vision.models, vision.attacks, detect]
     outs:
       - work/vision/plans
@@ -727,36 +391,7 @@ stages:
         work/vision/maps/${key} work/vision/gallery/${key}.png
       deps:
         - stages/maps.py
-        - stages/support/open_benchmark.py
-        - stages/support/open_model.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/detect.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/cams
-        - perturblab/vision/data/classes.py
-        - perturblab/vision/data/clean_set.py
-        - perturblab/vision/data/pair_set.py
-        - perturblab/vision/data/pixels.py
-        - perturblab/vision/data/storage.py
-        - perturblab/vision/detectors/base.py
-        - perturblab/vision/detectors/cache.py
-        - perturblab/vision/detectors/calibration.py
-        - perturblab/vision/detectors/cam.py
-        - perturblab/vision/detectors/lookup.py
-        - perturblab/vision/detectors/state.py
-        - perturblab/vision/detectors/strength.py
-        - perturblab/vision/detectors/views.py
-        - perturblab/vision/evaluation/curves.py
-        - perturblab/vision/evaluation/edits.py
-        - perturblab/vision/evaluation/gallery.py
-        - perturblab/vision/evaluation/leaderboard.py
-        - perturblab/vision/evaluation/samples.py
-        - perturblab/vision/models
+        - work/inputs/common/code/maps.json
         - work/inputs/vision/models/${key}.json
         - work/vision/plans/${key}/images.json
         - work/vision/plans/${key}/maps.json
@@ -783,39 +418,7 @@ stages:
       work/results/vision/detect/${item.model}/${item.detector}.json
     deps:
       - stages/detect.py
-      - stages/support/open_benchmark.py
-      - stages/support/open_model.py
-      - perturblab/core/files.py
-      - perturblab/core/results.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/detect.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
-      - perturblab/vision/cams/base.py
-      - perturblab/vision/cams/channel_sampling.py
-      - perturblab/vision/cams/grad_cam.py
-      - perturblab/vision/cams/layers.py
-      - perturblab/vision/cams/lookup.py
-      - perturblab/vision/cams/score_cam.py
-      - perturblab/vision/data/clean_set.py
-      - perturblab/vision/data/pair_set.py
-      - perturblab/vision/data/storage.py
-      - perturblab/vision/detectors/base.py
-      - perturblab/vision/detectors/cache.py
-      - perturblab/vision/detectors/calibration.py
-      - perturblab/vision/detectors/cam.py
-      - perturblab/vision/detectors/lookup.py
-      - perturblab/vision/detectors/state.py
-      - perturblab/vision/detectors/strength.py
-      - perturblab/vision/detectors/views.py
-      - perturblab/vision/evaluation/cam_tables.py
-      - perturblab/vision/evaluation/curves.py
-      - perturblab/vision/evaluation/edits.py
-      - perturblab/vision/evaluation/leaderboard.py
-      - perturblab/vision/evaluation/samples.py
-      - perturblab/vision/models
+      - work/inputs/common/code/detect.json
       - work/inputs/vision/models/${item.model}.json
       - work/inputs/vision/detectors/${item.detector}.json
       - work/vision/plans/${item.model}/images.json
@@ -839,15 +442,7 @@ stages:
         work/vision/scores/${key} work/results/vision/detect/${key} work/results/vision/compare/${key}.json
       deps:
         - stages/compare.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/detect.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/evaluation/fmd_table.py
-        - perturblab/vision/evaluation/ranking.py
+        - work/inputs/common/code/compare.json
         - work/vision/scores/${key}
         - work/results/vision/detect/${key}
       params: [seed, vision.attacks, detect.detectors, detect.fmd_attacks]
@@ -865,39 +460,7 @@ stages:
         work/vision/maps/${key}/all.npz work/vision/signals/${key}/study.npz work/results/vision/study/${key}.json
       deps:
         - stages/study.py
-        - stages/support/open_benchmark.py
-        - stages/support/open_model.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/core/runtime.py
-        - perturblab/core/text.py
-        - perturblab/settings/attacks.py
-        - perturblab/settings/detect.py
-        - perturblab/settings/models.py
-        - perturblab/settings/vision.py
-        - perturblab/vision/cams/base.py
-        - perturblab/vision/cams/channel_sampling.py
-        - perturblab/vision/cams/grad_cam.py
-        - perturblab/vision/cams/layers.py
-        - perturblab/vision/cams/lookup.py
-        - perturblab/vision/cams/score_cam.py
-        - perturblab/vision/data/clean_set.py
-        - perturblab/vision/data/pair_set.py
-        - perturblab/vision/data/storage.py
-        - perturblab/vision/detectors/base.py
-        - perturblab/vision/detectors/cache.py
-        - perturblab/vision/detectors/calibration.py
-        - perturblab/vision/detectors/cam.py
-        - perturblab/vision/detectors/lookup.py
-        - perturblab/vision/detectors/state.py
-        - perturblab/vision/detectors/strength.py
-        - perturblab/vision/detectors/views.py
-        - perturblab/vision/evaluation/cam_tables.py
-        - perturblab/vision/evaluation/curves.py
-        - perturblab/vision/evaluation/edits.py
-        - perturblab/vision/evaluation/leaderboard.py
-        - perturblab/vision/evaluation/samples.py
-        - perturblab/vision/models
+        - work/inputs/common/code/study.json
         - work/inputs/vision/models/${key}.json
         - work/vision/plans/${key}/images.json
         - work/vision/plans/${key}/study.json
@@ -924,38 +487,7 @@ stages:
       work/results/vision/adaptive/${item.model}/${item.detector}.json
     deps:
       - stages/adaptive.py
-      - stages/support/open_benchmark.py
-      - stages/support/open_model.py
-      - perturblab/core/files.py
-      - perturblab/core/results.py
-      - perturblab/core/runtime.py
-      - perturblab/core/text.py
-      - perturblab/settings/attacks.py
-      - perturblab/settings/detect.py
-      - perturblab/settings/models.py
-      - perturblab/settings/vision.py
-      - perturblab/vision/attacks/attacker.py
-      - perturblab/vision/attacks/base.py
-      - perturblab/vision/attacks/eight_bit.py
-      - perturblab/vision/attacks/importing.py
-      - perturblab/vision/attacks/pairs.py
-      - perturblab/vision/attacks/pgd.py
-      - perturblab/vision/attacks/threat.py
-      - perturblab/vision/attacks/toolbox.py
-      - perturblab/vision/attacks/tuning.py
-      - perturblab/vision/data
-      - perturblab/vision/detectors/base.py
-      - perturblab/vision/detectors/cache.py
-      - perturblab/vision/detectors/calibration.py
-      - perturblab/vision/detectors/lookup.py
-      - perturblab/vision/detectors/state.py
-      - perturblab/vision/detectors/views.py
-      - perturblab/vision/evaluation/adaptive.py
-      - perturblab/vision/evaluation/curves.py
-      - perturblab/vision/evaluation/edits.py
-      - perturblab/vision/evaluation/leaderboard.py
-      - perturblab/vision/evaluation/samples.py
-      - perturblab/vision/models
+      - work/inputs/common/code/adaptive.json
       - work/inputs/vision/models/${item.model}.json
       - work/inputs/vision/detectors/${item.detector}.json
       - work/vision/plans/${item.model}/images.json
@@ -979,10 +511,7 @@ stages:
         - python -m stages.report work/tables work/events work/vision work/report
       deps:
         - stages/tables.py
-        - stages/results.py
-        - perturblab/core/files.py
-        - perturblab/core/results.py
-        - perturblab/report/tables
+        - work/inputs/common/code/tables.json
         - work/settings.json
         - work/results/${item}
       metrics:
@@ -998,32 +527,7 @@ stages:
     cmd: python -m stages.report work/tables work/events work/vision work/report
     deps:
       - stages/report.py
-      - stages/results.py
-      - perturblab/core/files.py
-      - perturblab/core/json_records.py
-      - perturblab/core/results.py
-      - perturblab/core/text.py
-      - perturblab/core/text_records.py
-      - perturblab/events/data/formats.py
-      - perturblab/events/data/records.py
-      - perturblab/events/data/schema.py
-      - perturblab/events/data/sources.py
-      - perturblab/events/scoring
-      - perturblab/news/snapshot.py
-      - perturblab/report/page
-      - perturblab/report/tables/answers.py
-      - perturblab/report/tables/catalogue.py
-      - perturblab/report/tables/curves.vega.json
-      - perturblab/report/tables/grid.py
-      - perturblab/report/tables/markdown.py
-      - perturblab/report/tables/papers
-      - perturblab/report/tables/published.py
-      - perturblab/report/tables/table.py
-      - perturblab/report/tables/terms.py
-      - perturblab/vision/data/clean_set.py
-      - perturblab/vision/data/pair_set.py
-      - perturblab/vision/data/storage.py
-      - perturblab/workspace/git.py
+      - work/inputs/common/code/report.json
       - work/settings.json
       - work/tables
       - work/news/crawl

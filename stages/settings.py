@@ -1,4 +1,4 @@
-"""Check the settings before any work, keep them with their defaults filled in, and stamp the texts that they name."""
+"""Check the settings before any work, keep them with their defaults filled in, and stamp the code and the texts."""
 
 from pathlib import Path
 
@@ -10,7 +10,7 @@ from perturblab.settings.base import PARAMS
 from perturblab.settings.load import check_inputs, load_settings
 from stages.results import GATHERED, require_trained
 from stages.support.declarations import ABSENT, required_keys, value_at
-from stages.support.stamps import any_models_code, write_stamp
+from stages.support.stamps import any_models_code, write_code_stamp, write_stamp
 
 
 def main(out: Path, stamps: Path) -> None:
@@ -24,7 +24,8 @@ def main(out: Path, stamps: Path) -> None:
     for folder in GATHERED:
         folder.mkdir(parents=True, exist_ok=True)
     write_json(out, settings.model_dump(mode="json"))
-    write_stamp(stamps / "checked.json")  # never changes: it only puts this stage first
+    for script in Path("stages").glob("*.py"):
+        write_code_stamp(stamps / "code" / f"{script.stem}.json", script)
     code = any_models_code(settings.events) if labels.prelabel_model else []
     write_stamp(stamps / "labels.json", labels.model_copy(update={"datasets": {}}), code=code)
     for name, dataset in labels.datasets.items():

@@ -52,7 +52,7 @@ def module_files(name: str, folder: Path) -> list[Path]:
 def _imported_files(path: Path) -> Iterator[Path]:
     root = next(folder for folder in path.parents if not (folder / "__init__.py").is_file())
     package = path.relative_to(root).parts[0]
-    for name, level in _imports(path.read_bytes()):
+    for name, level in imported_names(path.read_bytes()):
         top = name.partition(".")[0]
         if level:
             yield from module_files(name, path.parents[level - 1])
@@ -63,16 +63,25 @@ def _imported_files(path: Path) -> Iterator[Path]:
 
 
 @lru_cache(maxsize=1024)
-def _imports(source: bytes) -> list[tuple[str, int]]:
+def imported_names(source: bytes) -> list[tuple[str, int]]:
     """Each name that may be a module, and its number of leading dots."""
     try:
         tree = ast.parse(source)
     except (SyntaxError, ValueError):  # importing the file will say so, with its line
         return []
     found = []
-    for node in ast.walk(tree):
+    for node in _statements(tree):
         if isinstance(node, ast.Import):
             found += [(alias.name, 0) for alias in node.names]
         elif isinstance(node, ast.ImportFrom):
             found += [(".".join(filter(None, [node.module, alias.name])), node.level) for alias in node.names]
     return found
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """At any depth, but for those that only a type checker reads."""
+    for child in ast.iter_child_nodes(node):
+        is_for_types = isinstance(child, ast.If) and getattr(child.test, "id", None) == "TYPE_CHECKING"
+        if not (isinstance(child, ast.expr) or is_for_types):
+            yield child
+            yield from _statements(child)

@@ -1,6 +1,7 @@
 """Published weights from the model hub. Loading takes what the cache holds, so that a run uses one set throughout."""
 
 from collections.abc import Sequence
+from functools import partialmethod
 from itertools import product
 from pathlib import Path
 
@@ -33,6 +34,10 @@ def _digest(folder: Path, chosen: list[str]) -> str:
 
 def _snapshot(repo: str, patterns: Patterns, cache_only: tuple[bool, bool]) -> tuple[Path, list[str]]:
     from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import tqdm
+
+    class Bar(tqdm):
+        __init__ = partialmethod(tqdm.__init__, delay=2)  # none where the cache is up to date
 
     optional = [pattern for pattern in patterns if isinstance(pattern, str)]
     groups = [pattern for pattern in patterns if not isinstance(pattern, str)]
@@ -41,7 +46,7 @@ def _snapshot(repo: str, patterns: Patterns, cache_only: tuple[bool, bool]) -> t
         for required in product(*groups):
             wanted = [*optional, *required]
             try:
-                folder = Path(snapshot_download(repo, allow_patterns=wanted, local_files_only=cached))
+                folder = Path(snapshot_download(repo, allow_patterns=wanted, local_files_only=cached, tqdm_class=Bar))
             except Exception as error:  # the hub's client raises those of its HTTP library too
                 if cached:
                     continue

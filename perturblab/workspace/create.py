@@ -25,7 +25,7 @@ def init_workspace(folder: Path, *, update: bool = False) -> list[str]:
         raise InputError("not empty, and not a workspace; name a new folder", folder)
     folder.mkdir(parents=True, exist_ok=True)
 
-    # DVC follows this link to hash the library, so an upgrade reruns just the stages that it affects.
+    # Through this link, stages run this installation's code, and DVC finds its plot template.
     with atomic_path(link) as draft:
         draft.symlink_to(LIBRARY, target_is_directory=True)
     if not (folder / ".git").exists():

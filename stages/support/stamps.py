@@ -7,6 +7,7 @@ import json
 import os
 import subprocess
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import cache
@@ -22,15 +23,13 @@ from perturblab.core.hub import cached_digest, published_digest
 from perturblab.core.plugins import is_plugin, plugin_files
 from perturblab.settings.base import DERIVED, leaves
 from perturblab.settings.events import ENCODERS, HEADS, EventSettings
+from stages.support.code import NO_EFFECT, code_behind, file_named, name_of
 
 STAMPS = Path("work/inputs")
 STATE = Path(".dvc/tmp/perturblab")
 
 UNDECLARED = ("files", "schema_file")
 """Optional keys, which dvc.yaml cannot name. Their content is stamped whole; of other folders, only what is linked."""
-
-NO_EFFECT = ("console.py", "errors.py", "fingerprints.py", "hub.py", "plugins.py", "startup.py", "versions.py")
-"""The modules of perturblab/core that decide no result."""
 
 _published_digest = cache(published_digest)  # several systems share one checkpoint
 
@@ -61,6 +60,12 @@ def write_stamp(path: Path, *entries: BaseModel, code: Iterable[str] = ()) -> No
     write_json(path, stamp)
 
 
+def write_code_stamp(path: Path, script: Path) -> None:
+    write_json(
+        path, {"scripts": {name_of(file): file_digest(file) for file in sorted(code_behind(script), key=name_of)}}
+    )
+
+
 def any_models_code(events: EventSettings) -> list[str]:
     """What a stored model may run. Which part it does run stands in its folder, which a later stage may write."""
     return [*ENCODERS.builtins.values(), *HEADS.builtins.values(), *events.plugins]
@@ -68,7 +73,8 @@ def any_models_code(events: EventSettings) -> list[str]:
 
 def outdated(stamps: Iterable[Path]) -> Iterator[str]:
     """What is no longer as the stamps say."""
-    for stamp in (json.loads(path.read_bytes()) for path in stamps):
+    for stamp in map(_read, stamps):
+        yield from (name for name, digest in stamp["scripts"].items() if file_digest(file_named(name)) != digest)
         yield from (place for place, digest in stamp["whole"].items() if _digest(Path(place)) != digest)
         yield from (place for place, digest in stamp["linked"].items() if _linked_digest(Path(place)) != digest)
         yield from (name for name, was in stamp["code"].items() if _code_digest(_code_of(name, stamp["whole"])) != was)
@@ -80,8 +86,12 @@ def outdated(stamps: Iterable[Path]) -> Iterator[str]:
 
 def stamped_files(stamp: Path) -> list[Path]:
     """The user's files that a stage reads though dvc.yaml does not name them."""
-    fields = json.loads(stamp.read_bytes())
+    fields = _read(stamp)
     return [Path(place) for place in (*fields["whole"], *fields["own_code"])]
+
+
+def _read(stamp: Path) -> dict[str, Any]:
+    return defaultdict(dict, json.loads(stamp.read_bytes()))
 
 
 def dvc_file_of(place: Path) -> Path | None:
@@ -106,7 +116,7 @@ def _code_of(name: str, folders: Iterable[str]) -> set[Path]:
     sources = [file for folder in folders for file in module_files(module, Path(folder))]
     with suppress(InputError):
         sources = sources or plugin_files(name)
-    return {file for file in code_files(*sources) if file.parent.name != "core" or file.name not in NO_EFFECT}
+    return code_files(*sources) - NO_EFFECT
 
 
 def _code_digest(files: set[Path]) -> str:

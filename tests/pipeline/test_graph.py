@@ -1,5 +1,8 @@
 """dvc.yaml, as DVC resolves it for each profile, against the code that its stages run."""
 
+import re
+import subprocess
+import sys
 from contextlib import chdir
 from pathlib import Path
 
@@ -9,13 +12,14 @@ from ruamel.yaml import YAML
 from flows import tracks
 from flows.graph import read_graph, with_upstream
 from perturblab.core.errors import InputError
+from perturblab.core.fingerprints import imported_names
 from perturblab.core.yaml_files import read_yaml
 from perturblab.settings.load import load_settings
 from perturblab.workspace.create import init_workspace
 from perturblab.workspace.profiles import apply_profile
 from stages.results import require_trained, result_files
+from stages.support.code import NO_EFFECT, code_behind
 from stages.support.declarations import ABSENT, declaration, value_at
-from tests.pipeline.code_deps import imports, with_current_code
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,18 +39,35 @@ def pipeline(profile, monkeypatch):
     return profile[1:]
 
 
-def test_each_stage_is_described_and_depends_on_just_the_code_it_runs(pipeline):
+def code_stamp(stage):
+    return next(dep for dep in stage.deps if dep.parent.name == "code")
+
+
+def test_each_stage_is_described_and_depends_on_the_code_of_its_script(pipeline):
     graph, _ = pipeline
     assert all(stage.desc for stage in graph.values())
-    text = (ROOT / "dvc.yaml").read_text()
-    assert text == with_current_code(text), "run `python -m tests.pipeline.code_deps`"
+    for stage in (stage for name, stage in graph.items() if name != "settings"):
+        assert code_stamp(stage).stem == re.search(r"-m stages\.(\w+)", str(stage.command))[1]
+
+
+def test_the_code_behind_a_script_covers_what_importing_it_loads(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    code = "import sys, perturblab.settings.load; old = set(sys.modules); import stages.split, stages.report;"
+    code += "print(*(sys.modules[name].__file__ for name in sys.modules.keys() - old if name.startswith('perturblab')))"
+    loaded = set(map(Path, subprocess.check_output([sys.executable, "-c", code], text=True).split()))
+    listed = code_behind(Path("stages/split.py")) | code_behind(Path("stages/report.py"))
+    assert len(loaded) > 20
+    assert loaded - NO_EFFECT <= listed
+    assert ROOT / "perturblab/report/page/report.js" in listed
 
 
 @pytest.mark.parametrize("edited", ["core/console.py", "events/data/download.py", "news/pages/article.py"])
 def test_editing_code_that_training_never_runs_retrains_nothing(pipeline, edited):
     graph, _ = pipeline
-    assert (path := Path("perturblab", edited)).is_file()
-    assert not [name for name, stage in graph.items() if stage.heavy and any(map(path.is_relative_to, stage.deps))]
+    assert (path := ROOT / "perturblab" / edited).is_file()
+    for script in {code_stamp(stage).stem for stage in graph.values() if stage.heavy}:
+        assert path not in code_behind(Path(f"stages/{script}.py"))
+    assert ROOT / "perturblab/events/training/trainer.py" in code_behind(Path("stages/train.py"))
 
 
 def test_settings_are_checked_before_any_stage_and_inputs_before_any_heavy_one(pipeline):
@@ -115,14 +136,14 @@ def test_a_news_refresh_trains_only_when_there_is_no_model(pipeline, tmp_path):
 )
 def test_imports_run_one_way(folder, forbidden):
     for path in (ROOT / folder).rglob("*.py"):
-        assert not [name for name in imports(path.relative_to(ROOT)) if name.startswith(forbidden)], path
+        assert not [name for name, _ in imported_names(path.read_bytes()) if name.startswith(forbidden)], path
 
 
 def test_a_stage_declares_every_path_of_its_command():
-    """A cluster node gets only what is declared."""
+    """A cluster node gets only what is declared. It can do without a cache."""
     for name, entry in YAML(typ="safe").load(ROOT / "dvc.yaml")["stages"].items():
         stage = entry.get("do", entry)
         command = stage["cmd"] if isinstance(stage["cmd"], str) else stage["cmd"][0]
         declared = [one if isinstance(one, str) else next(iter(one)) for one in stage.get("deps", []) + stage["outs"]]
-        for path in (Path(word) for word in command.split() if word.startswith("work/")):
+        for path in (Path(word) for word in command.split() if re.match("work/(?!cache/)", word)):
             assert any(path.is_relative_to(one) or Path(one).is_relative_to(path) for one in declared), (name, path)

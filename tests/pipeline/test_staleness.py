@@ -19,7 +19,7 @@ from tests.pipeline.conftest import commit, dvc, edit_params
 MEDDLING = """
   meddle:
     cmd: python -m stages.meddle
-    deps: [work/inputs/text/checked.json, data/corrections]
+    deps: [work/inputs/common/code/meddle.json, data/corrections]
     params: [detect.wiener_k]
     outs: [work/meddled]
   later:
@@ -32,6 +32,7 @@ from perturblab.settings.load import load_settings
 pathlib.Path("work/meddled").write_text(str(load_settings().detect.wiener_k))
 os.system(os.environ.get("EDIT", ""))
 """
+APPENDING = "echo pass >> stages/support/part.py"
 
 
 @pytest.fixture
@@ -66,6 +67,15 @@ def test_an_edit_of_another_setting_keeps_the_stage_and_stops_the_run_after_it(m
     run = dvc(meddling, "repro later", EDIT=replacing("^seed: 0", "seed: 4"))
     assert "changed since this run began: seed (0 → 4)" in run.stderr
     assert read_yaml(meddling / "dvc.lock")["stages"].keys() == {"settings", "meddle"}
+
+
+def test_an_edit_of_imported_code_reruns_its_stage_and_fails_it_if_made_meanwhile(meddling):
+    (meddling / "stages/support/part.py").write_text("")
+    (meddling / "stages/meddle.py").write_text(f"import stages.support.part{SCRIPT}")
+    assert "while meddle ran: stages/support/part.py" in dvc(meddling, "repro meddle", EDIT=APPENDING).stderr
+    assert dvc(meddling, "repro meddle").returncode == 0
+    subprocess.run(APPENDING, shell=True, cwd=meddling, check=True)
+    assert "Running stage 'meddle'" in dvc(meddling, "repro meddle").stdout
 
 
 def test_images_added_to_a_linked_class_folder_are_listed(study, tmp_path):
