@@ -32,7 +32,9 @@ COMMANDS = {
     "attack": "--model model.yaml --attack bim_linf --images images --pairs {pairs} --png -o out",
     "export-pairs": "out/pairs -o png",
     "guard fit": "--model model.yaml --images images -o guard",
-    "guard check": "guard images",
+    "guard check": "guard images --model model.yaml",
+    "exercises": "texts.jsonl -o exercises",
+    "benchmark": "--model model.yaml --images images --attack bim_linf --detector fusion --pairs {pairs} -o board",
 }
 
 
