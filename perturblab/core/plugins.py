@@ -93,7 +93,7 @@ def is_plugin(name: str) -> bool:
 
 def plugin_files(name: str) -> list[Path]:
     """The source of `module:Class`, after that of its packages. The module is not run."""
-    module, _ = _split(name)
+    module, _ = split_name(name)
     top = module.partition(".")[0]
     installed = importlib.util.find_spec(top) if not _local_folder(module) else None
     places = [*(installed.submodule_search_locations or filter(None, [installed.origin]))] if installed else []
@@ -116,7 +116,8 @@ def _field(parameter: inspect.Parameter) -> tuple[Any, Any]:
     return annotation, Field(... if required else parameter.default, alias=parameter.name)
 
 
-def _split(name: str) -> tuple[str, str]:
+def split_name(name: str) -> tuple[str, str]:
+    """The module and the class of `module:Class`."""
     if not (match := _PLUGIN.fullmatch(name)):
         raise InputError(f"expected module:Class, not {name!r}")
     return match["module"].replace("/", "."), match["attribute"]
@@ -133,7 +134,7 @@ def _local_folder(module: str) -> Path | None:
 
 
 def _load(name: str) -> Any:
-    module_name, attribute = _split(name)
+    module_name, attribute = split_name(name)
     found: Any = _import(module_name, name)
     for part in attribute.split("."):
         if not hasattr(found, part):

@@ -20,7 +20,7 @@ from perturblab.core.errors import InputError
 from perturblab.core.files import files_under, linked_folders, write_json
 from perturblab.core.fingerprints import code_files, file_digest, fingerprint, module_files
 from perturblab.core.hub import cached_digest, published_digest
-from perturblab.core.plugins import is_plugin, plugin_files
+from perturblab.core.plugins import is_plugin, plugin_files, split_name
 from perturblab.settings.base import DERIVED, leaves
 from perturblab.settings.events import ENCODERS, HEADS, EventSettings
 from stages.support.code import NO_EFFECT, code_behind, file_named, name_of
@@ -112,10 +112,10 @@ def _check_out(place: Path) -> None:
 
 def _code_of(name: str, folders: Iterable[str]) -> set[Path]:
     """Empty where the text only looks like `module:Class`. A model's module lies among its own files."""
-    module = name.partition(":")[0].removesuffix(".py").replace("/", ".")
-    sources = [file for folder in folders for file in module_files(module, Path(folder))]
+    sources: list[Path] = []
     with suppress(InputError):
-        sources = sources or plugin_files(name)
+        module, _ = split_name(name)
+        sources = [file for folder in folders for file in module_files(module, Path(folder))] or plugin_files(name)
     return code_files(*sources) - NO_EFFECT
 
 
