@@ -12,6 +12,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+import psutil
+
 from perturblab.core.errors import InputError
 from perturblab.core.files import files_under, write_json
 from perturblab.core.yaml_files import read_yaml
@@ -63,8 +65,11 @@ def _changes_since_run_began(params: dict[str, Any]) -> Iterator[str]:
 
 
 def _run_id() -> str:
-    """The flow names its runs. The stages of one `dvc repro` are the children of one process."""
-    return os.environ.get("PERTURBLAB_RUN") or str(os.getppid())
+    """The flow names its runs. The stages of one `dvc repro` descend from one process, often through a shell."""
+    if named := os.environ.get("PERTURBLAB_RUN"):
+        return named
+    dvc = next(parent for parent in psutil.Process().parents() if "DVC_STAGE" not in parent.environ())
+    return str(dvc.pid)
 
 
 def _file_states(deps: Iterable[Path]) -> set[tuple[str, tuple[int, int]]]:

@@ -63,8 +63,9 @@ def test_an_edit_during_a_stage_fails_it_and_is_never_recorded_as_used(meddling)
     assert (meddling / "work/meddled").read_text() == "2.0"
 
 
-def test_an_edit_of_another_setting_keeps_the_stage_and_stops_the_run_after_it(meddling):
-    run = dvc(meddling, "repro later", EDIT=replacing("^seed: 0", "seed: 4"))
+@pytest.mark.parametrize("shell", ["sh", "bash"])  # one stays as the stage's parent, and one gives way to it
+def test_an_edit_of_another_setting_keeps_the_stage_and_stops_the_run_after_it(meddling, shell):
+    run = dvc(meddling, "repro later", EDIT=replacing("^seed: 0", "seed: 4"), SHELL=shutil.which(shell))
     assert "changed since this run began: seed (0 → 4)" in run.stderr
     assert read_yaml(meddling / "dvc.lock")["stages"].keys() == {"settings", "meddle"}
 
