@@ -29,9 +29,11 @@ class PlainAttention:
         self.mask = mask[:, None, None, :]
 
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
-        query, key, value = qkv.unbind()
-        if dropout and qkv.is_cpu:  # a CPU has no fused kernel with dropout, and torch's stand-in is slow
+        # A CPU's fused kernel has no dropout, and in bfloat16 takes twice as long as the plain products.
+        if qkv.is_cpu and (dropout or qkv.dtype == torch.bfloat16):
+            query, key, value = qkv.contiguous().unbind()
             return self._weigh((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3), dropout) @ value
+        query, key, value = qkv.unbind()
         return functional.scaled_dot_product_attention(query, key, value, self.mask, dropout)
 
     def _weigh(self, scores: Tensor, dropout: float) -> Tensor:

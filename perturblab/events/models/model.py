@@ -17,6 +17,9 @@ from perturblab.events.models.skipping import Skipping
 from perturblab.events.models.windows import TokenEvent, Window, cut
 from perturblab.settings.events import HEADS, Plugins, named_class
 
+_PIECE_OVERLAP = 1 / 16
+"""Less than that of windows, since the head reads across pieces."""
+
 
 class ModelConfig(BaseModel):
     encoder: str
@@ -65,7 +68,7 @@ class EventModel(nn.Module):
         return tokens, cut(tokens.ids, self.config.window, self.head.hints(text, tokens) if tokens.ids else ())
 
     def batch(self, windows: Sequence[Window]) -> WindowBatch:
-        pieces = [cut(window.ids, self.config.piece or self.config.window) for window in windows]
+        pieces = [cut(window.ids, self.config.piece or self.config.window, (), _PIECE_OVERLAP) for window in windows]
         rows = [[self.tokenizer.first, *piece.ids, self.tokenizer.last] for of_window in pieces for piece in of_window]
         ids = _padded(rows).to(self.device)
         places, start = [], 0

@@ -17,11 +17,11 @@ from perturblab.events.models.span_scores import IMPOSSIBLE, SpanScorer, pick_sp
 from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 
 SIZE = 256
+CANDIDATE = 0.04
+"""The least probability that can add to that of a surer mention."""
 
 _DISTANCES = 16
 _DECODED_TOKENS = 2**14
-_CANDIDATE = 0.04
-"""The least probability that can add to that of a surer mention."""
 _ANCHOR = TokenSpan(0, 0)
 
 
@@ -81,7 +81,7 @@ class SpanHead(Head):
         """A trigger's label is one of the groups, whose event types have the same roles."""
         self.groups, self.labels = groups, {name: label for label, group in enumerate(groups) for name in group}
         self.roles = [self.task.schema[group[0]] for group in groups]
-        names = list(dict.fromkeys(role for roles in self.roles for role in roles))
+        self.role_names = names = list(dict.fromkeys(role for roles in self.roles for role in roles))
         most = max(map(len, self.roles))
         table = [[names.index(role) for role in roles] + [-1] * (most - len(roles)) for roles in self.roles]
         self.register_buffer("role_ids", torch.tensor(table), persistent=False)
@@ -104,26 +104,33 @@ class SpanHead(Head):
         return as_indices(triggers, device), as_indices(arguments, device)
 
     def loss(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
-        triggers, arguments = self.targets(windows, hidden.device)
-        hidden = self.features(hidden, mask, windows)
-        loss = span_loss(self._trigger_scores(hidden, mask), triggers)
-        if len(triggers):
-            scores = self._argument_scores(self.reader.narrow(hidden), mask, triggers, windows)
-            loss = loss + self.argument_loss(scores, triggers, arguments, windows)
-        return loss
+        return self.loss_of(self.features(hidden, mask, windows), mask, windows)
 
     def decode(self, hidden: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
+        return self.events_in(self.features(hidden, mask, windows), mask, windows)
+
+    def loss_of(self, features: Tensor, mask: Tensor, windows: Sequence[Window]) -> Tensor:
+        triggers, arguments = self.targets(windows, features.device)
+        loss = span_loss(self._trigger_scores(features, mask), triggers)
+        if len(triggers):
+            marks = _marks(mask, triggers, features.new_ones(len(triggers)))
+            scores = self._argument_scores(self.reader.narrow(features), mask, triggers, marks, windows)
+            loss = loss + self.argument_loss(scores, arguments, [windows[row] for row in triggers[:, 0].tolist()])
+        return loss
+
+    def events_in(self, features: Tensor, mask: Tensor, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         found: list[list[TokenEvent]] = [[] for _ in windows]
-        hidden = self.features(hidden, mask, windows)
-        picks = pick_spans(self._trigger_scores(hidden, mask), [_CANDIDATE] * len(hidden))
-        tokens = self.reader.narrow(hidden)
+        picks = pick_spans(self._trigger_scores(features, mask), [CANDIDATE] * len(features))
+        spans = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in picks]
+        places = as_indices(spans, mask.device)
+        marks = _marks(mask, places, features.new_tensor([pick.chance for pick in picks]))
+        tokens = self.reader.narrow(features)
         at_once = max(1, _DECODED_TOKENS // mask.shape[1])
         for start in range(0, len(picks), at_once):
             triggers = picks[start : start + at_once]
-            places = [(pick.row, pick.label, pick.span.first, pick.span.last - pick.span.first) for pick in triggers]
-            scores = self._argument_scores(tokens, mask, as_indices(places, mask.device), windows)
+            scores = self._argument_scores(tokens, mask, places[start : start + at_once], marks, windows)
             mentions: list[list[Mention]] = [[] for _ in triggers]
-            for pick in pick_spans(scores, [_CANDIDATE / trigger.chance for trigger in triggers]):
+            for pick in pick_spans(scores, [CANDIDATE / trigger.chance for trigger in triggers]):
                 trigger = triggers[pick.row]
                 role = self.roles[trigger.label][pick.label]
                 mentions[pick.row].append(Mention(pick.span.shifted(-1), role, pick.chance * trigger.chance))
@@ -140,11 +147,12 @@ class SpanHead(Head):
         """What triggers and arguments are found in."""
         return self.dropout(hidden)
 
-    def bearings(self, triggers: Tensor, windows: Sequence[Window]) -> Tensor | None:
-        """Further features of where each token lies from each trigger."""
+    def bearings(self, triggers: Tensor, marks: Tensor, windows: Sequence[Window]) -> Tensor | None:
+        """Further features of where each token lies from each trigger. `marks`: how surely any trigger begins there."""
         return None
 
-    def argument_loss(self, scores: Tensor, triggers: Tensor, arguments: Tensor, windows: Sequence[Window]) -> Tensor:
+    def argument_loss(self, scores: Tensor, arguments: Tensor, windows: Sequence[Window]) -> Tensor:
+        """`windows` has one for each row of the scores."""
         return span_loss(scores, arguments)
 
     def distinct(self, mentions: list[Mention], window: Window) -> list[Mention]:
@@ -156,13 +164,27 @@ class SpanHead(Head):
         scores[:, :, 0, 1:] = IMPOSSIBLE  # [CLS] stands alone
         return scores
 
-    def _argument_scores(self, tokens: Tensor, mask: Tensor, triggers: Tensor, windows: Sequence[Window]) -> Tensor:
+    def _argument_scores(
+        self, tokens: Tensor, mask: Tensor, triggers: Tensor, marks: Tensor, windows: Sequence[Window]
+    ) -> Tensor:
         rows, labels, first, extent = triggers.T
         mask, ends = mask[rows], torch.stack([first, first + extent], dim=1)
-        features = self.reader(tokens.index_select(0, rows), mask, labels, ends, self.bearings(triggers, windows))
+        features = self.reader(
+            tokens.index_select(0, rows), mask, labels, ends, self.bearings(triggers, marks, windows)
+        )
         roles = self.role_ids[labels]
-        scores = self.arguments(features, functional.pad(mask[:, 2:], (1, 1)), roles.clamp(min=0))
+        scores = self.arguments(features, own_tokens(mask), roles.clamp(min=0))
         return scores.masked_fill((roles < 0)[..., None, None], IMPOSSIBLE)
+
+
+def own_tokens(mask: Tensor) -> Tensor:
+    """The mask without the special tokens."""
+    return functional.pad(mask[:, 2:], (1, 1))
+
+
+def _marks(mask: Tensor, triggers: Tensor, chances: Tensor) -> Tensor:
+    marks = chances.new_zeros(mask.shape).index_put_((triggers[:, 0], triggers[:, 2]), chances, accumulate=True)
+    return marks.clamp(max=1) * own_tokens(mask)
 
 
 def as_indices(places: Sequence[tuple[int, ...]], device: torch.device) -> Tensor:

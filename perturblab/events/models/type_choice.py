@@ -22,6 +22,7 @@ SENTENCE_END = re.compile(r"[。！？!?\n]|\.\s")
 
 _SLOTS = 2**16
 _PENALTY = 1.0
+_NETWORK_SAY = 0.5
 _LONGEST_SENTENCE = 300
 _NEAR = 12
 
@@ -58,13 +59,19 @@ class TypeChooser(nn.Module):
         optimizer.step(loss)
         self.weights.zero_()[used] = weights.detach().to(self.weights.device)
 
-    def choose(self, events: Sequence[Event], clues: Callable[[Event], Clues]) -> tuple[Event, ...]:
-        """One text's events, each as the likeliest of its type and that type's rivals.
+    def choose(
+        self, events: Sequence[Event], clues: Callable[[Event], Clues], belief: Callable[[Event, str], float]
+    ) -> tuple[Event, ...]:
+        """One text's events, each as the likeliest of its type and that type's rivals. `belief` is the network's.
 
         Half the say goes to the text's events together, since several are often mentions of one.
         """
         scores = {
-            index: self._scores(clues(one), one.type) for index, one in enumerate(events) if one.type in self.group_of
+            index: self._scores(clues(one), one.type)
+            + _NETWORK_SAY
+            * self.weights.new_tensor([belief(one, name) for name in self.group_of[one.type]]).add(1e-3).log()
+            for index, one in enumerate(events)
+            if one.type in self.group_of
         }
         totals: dict[tuple[str, ...], Tensor | float] = defaultdict(float)
         weights: dict[tuple[str, ...], float] = defaultdict(float)

@@ -58,9 +58,9 @@ class Window:
         return (span.first + span.last) // 2 in self.core
 
 
-def cut(ids: list[int], size: int, hints: Sequence[int] = ()) -> list[Window]:
+def cut(ids: list[int], size: int, hints: Sequence[int] = (), shared: float = OVERLAP) -> list[Window]:
     """The fewest equal windows of at most `size` tokens, whose cores hold each token once."""
-    count, overlap = len(ids), int(size * OVERLAP)
+    count, overlap = len(ids), int(size * shared)
     if not count:
         return []
     pieces = max(1, math.ceil((count - overlap) / (size - overlap)))

@@ -28,10 +28,10 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     "roformer_fc": {"encoder": "roformer", "head": "crf", "fgm": {}},
     "span": {"encoder": "bert", "head": "span"},
     "exercises": {
-        **{"encoder": "bert", "layers": 10, "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True},
+        **{"encoder": "bert", "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True},
         "training": {
-            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": -2},
-            **{"learning_rate": 1e-4, "head_learning_rate": 1.5e-3, "averaging": 0.995, "attention_dropout": False},
+            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": -8},
+            **{"learning_rate": 6e-5, "head_learning_rate": 1e-3, "averaging": 0.995, "attention_dropout": False},
         },
     },
 }

@@ -1,7 +1,5 @@
 """Process-wide settings: those that commands and stages keep, and those that the library borrows and gives back."""
 
-import ctypes
-import platform
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,20 +7,16 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+from perturblab.core.startup import keep_freed_memory
+
 _CPU = torch.device("cpu")
 
 
 def tune_process(device: torch.device | str) -> torch.device:
-    """Speed for a process that does nothing but run classifiers on this device. It cannot be undone.
-
-    glibc hands activations back to the kernel after each pass, and faulting them in again is a quarter of a gradient.
-    """
+    """Speed for a process that does nothing but run classifiers on this device. It cannot be undone."""
     device = torch.device(device)
-    if device.type != "cuda" and platform.libc_ver()[0] == "glibc":
-        libc = ctypes.CDLL(None)
-        if libc.mallopt(_M_MMAP_THRESHOLD, 2**28) or libc.mallopt(_M_MMAP_THRESHOLD, 2**25):  # the limit before 2.35
-            libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
+    if device.type != "cuda":
+        keep_freed_memory()
     return device
 
 
