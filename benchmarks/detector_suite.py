@@ -1,6 +1,8 @@
 """The standard suite against the detectors, on three ImageNet models and a digits network. A stopped run resumes."""
 
+import time
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,45 +12,52 @@ from torch.nn import functional as F
 
 import perturblab as pl
 from benchmarks.measure import record
+from benchmarks.photo_halves import halves
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
 from perturblab.vision.models.runtime import seeded, tune_process
 
-PAIRS = {"mobilenetv2_100.ra_in1k": 100, "resnet50.tv_in1k": 30, "google/vit-base-patch16-224": 30, "digits": 100}
-ENSEMBLE = "standard/transfer,surrogates=resnet18.a1_in1k+google/vit-base-patch16-224"
+MOBILENET, RESNET, VIT = "mobilenetv2_100.ra_in1k", "resnet50.tv_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
+OUT = Path("work/detector_suite")
+_LARGE = {"pairs": 100, "edit_images": 100}
+_SMALL = {"pairs": 30, "edit_images": 20, "clean_images": 100, "tuning_images": 30}
 _TRAINED_ON = 1200
 
 
 def main(
-    images: Path | None = None,
-    out: Path = Path("work/detector_suite"),
-    models: str = " ".join(PAIRS),
-    detectors: str = "all",
-    pairs: int | None = None,
-    adaptive_images: int = 40,
+    images: Path, out: Path = OUT, models: str = f"digits {MOBILENET} {VIT} {RESNET}", detectors: str = "all"
 ) -> None:
-    """`images` are labelled ImageNet photos. The adaptive attack runs on MobileNetV2 and the digits."""
+    """IMAGES holds images/ and labels.csv. Models that no detector was designed on get the photos set aside."""
     device = tune_process(choose_device())
     for name in models.split():
-        model, clean, labels = digits_subject() if name == "digits" else (pl.load_classifier(name), images, None)
-        attacks = ["standard", *[ENSEMBLE] * (name != "digits" and name not in ENSEMBLE)]
-        strength = {"mobilenetv2_100.ra_in1k": 8 / 255, "digits": 64 / 255}.get(name)
-        adaptive = (
-            {"images": adaptive_images, "strength": strength, "steps": 40} if strength and adaptive_images else None
+        started = time.process_time()
+        sizes: dict[str, Any] = _LARGE if name in (MOBILENET, "digits") else _SMALL
+        photos = images if name == MOBILENET else halves(images, out)[1]
+        model, clean, labels = digits_subject() if name == "digits" else (pl.load_classifier(name), photos, None)
+        board = pl.benchmark(
+            model.to(device),
+            clean,
+            "standard",
+            detectors.split(),
+            labels=labels,
+            control_pairs=0,
+            out=out / name,
+            **sizes,
         )
-        stem, count = name.rpartition("/")[2], pairs or PAIRS.get(name, 30)
-        options: dict = {
-            "pairs": count,
-            "labels": labels,
-            "control_pairs": 0,
-            "edit_images": count,
-            "adaptive": adaptive,
+        tables = {
+            "ranking": board.ranking,
+            "families": _by_detector(board, "attack", ("samples", "auroc", "detected_5", "all_detected_5")),
+            "edits": _by_detector(board.edits, "edit", ("samples", "flagged_5")),
         }
-        board = pl.benchmark(model.to(device), clean, attacks, detectors.split(), out=out / stem, **options)
-        kept = ("attack", "detector", "samples", "auroc", "detected_5", "all_detected_5")
-        families = [{key: line.get(key) for key in kept} for line in board]
-        tables = {"ranking": board.ranking, "families": families, "adaptive": board.adaptive_budgets}
-        record(f"detector_suite-{stem}", tables)
+        record(f"detector_suite-{name}", {"cpu_minutes_of_last_sitting": (time.process_time() - started) / 60} | tables)
+
+
+def _by_detector(lines: list[dict[str, Any]], column: str, figures: tuple[str, ...]) -> dict[str, Any]:
+    table: dict[str, Any] = {"figures": ", ".join(figures)}
+    for line in lines:
+        cells = (f"{line[figure]:.3g}" if figure in line else "-" for figure in figures)
+        table.setdefault(line["detector"], {})[line[column]] = " ".join(cells)
+    return table
 
 
 def digits_subject() -> tuple[pl.Classifier, np.ndarray, np.ndarray]:

@@ -18,6 +18,7 @@ _BLOCK, _STRIDE = 8, 4
 _COSINES = torch.from_numpy(dct(torch.eye(_BLOCK).numpy(), norm="ortho", axis=0))
 _DCT = torch.kron(_COSINES, _COSINES)
 _FREQUENCIES = (torch.arange(_BLOCK)[:, None] + torch.arange(_BLOCK)).flatten()
+_MIDDLE = 5
 _FAINT = 6 / 255
 
 
@@ -53,12 +54,27 @@ def noise_floor(images: Tensor) -> Tensor:
 
     Pixels are rounded to 8 bits first, so that an attack is not found merely for lying between the levels.
     """
-    levels = reduce_bits(images, 8) * 255
-    if min(images.shape[2:]) < _BLOCK:
-        levels = F.pad(levels, (0, _BLOCK, 0, _BLOCK), mode="replicate")
+    levels = _padded_to_block(reduce_bits(images, 8) * 255)
     waves = _cosine_blocks(levels if _is_grey(images) else _opponents(levels)[:, 2:])[:, 0]
     energy = waves[:, _FREQUENCIES >= _BLOCK].square().mean(1)
     return (energy.quantile(0.05, 1) + 0.05).log()
+
+
+def grain(images: Tensor) -> Tensor:
+    """By how many levels middle frequencies exceed the finest ones, in the calmest 5% of the image.
+
+    A perturbation that carries over from another model, or survives JPEG, has most of its energy there. White noise
+    has as much at every frequency, and dithering more at the finest.
+    """
+    levels = _padded_to_block(images * 255)
+    energy = _cosine_blocks(levels if _is_grey(images) else _opponents(levels)).square()
+    bands = (_FREQUENCIES >= _MIDDLE) & (_FREQUENCIES < _BLOCK), _FREQUENCIES >= _BLOCK
+    middle, finest = (energy[:, :, band].mean(2).quantile(0.05, 2).sum(1) for band in bands)
+    return (middle - finest).clamp(min=1e-6).sqrt()
+
+
+def _padded_to_block(levels: Tensor) -> Tensor:
+    return F.pad(levels, (0, _BLOCK, 0, _BLOCK), mode="replicate") if min(levels.shape[2:]) < _BLOCK else levels
 
 
 def _is_grey(images: Tensor) -> bool:

@@ -12,11 +12,12 @@ from torch.nn import functional as F
 from perturblab.core.errors import InputError
 from perturblab.core.runtime import has_bfloat16
 from perturblab.settings.detect import PIXELS, SecondModel, published_only
-from perturblab.vision.detectors.colour_noise import noise_floor, unexplained_colour
+from perturblab.vision.detectors.colour_noise import grain, noise_floor, unexplained_colour
 from perturblab.vision.detectors.filters import median_3x3
 from perturblab.vision.detectors.pupil import Pupil
 from perturblab.vision.detectors.views import TailSum
 from perturblab.vision.models.classifier import Classifier, margin
+from perturblab.vision.models.folding import unwrapped
 from perturblab.vision.models.load import load_classifier
 
 TRANSFORMER, CONVOLUTIONAL = "vit_small_patch16_224.augreg_in21k_ft_in1k", "resnet50.a1_in1k"
@@ -42,8 +43,8 @@ class SecondOpinion(TailSum):
     For other classes it is a Pupil of the model, on thumbnails or, if those serve badly, on that published model's
     answers. `second` names another published model, or is `pixels` for thumbnails alone.
 
-    Thumbnails make a weak pupil, which a large perturbation sways too. With them, a noise_floor beyond any camera's
-    multiplies the score: by 1 up to an amplitude of 4 levels, and by 2 from 5 on.
+    A large perturbation can sway the second too, but it shows. So `grain` multiplies the score: by 1 up to 5 levels,
+    and by 4 from 12 on. With thumbnails, a noise_floor beyond any camera's does: by 1 up to 4 levels, and 2 from 5 on.
     """
 
     weights = (1, 1, 1, 0.5)
@@ -60,7 +61,7 @@ class SecondOpinion(TailSum):
 
     @property
     def signal_names(self) -> tuple[str, ...]:  # type: ignore[override]
-        return ("dissent", "recovery", "boundary", "rebound", *["noise"] * (self.network is None))
+        return ("dissent", "recovery", "boundary", "rebound", "grain" if self.network else "noise")
 
     @property
     def needs_fit(self) -> bool:
@@ -112,12 +113,14 @@ class SecondOpinion(TailSum):
             ((log_q.exp() - log_p.exp()) * change).sum(1),
             -(margin(logits, logits.argmax(1)) + 1e-3).log(),
             change.amax(1),
+            (grain if self.network else noise_floor)(images),
         ]
-        return torch.stack([*signals, *([noise_floor(images)] if self.network is None else [])], 1)
+        return torch.stack(signals, 1)
 
     def combine(self, signals: Tensor, scale: Tensor) -> Tensor:
-        score = super().combine(signals[:, :4], scale[:, :4])
-        return score if self.network else score * (1 + ((signals[:, 4] / 2).exp() - 4).clamp(0, 1))
+        shown = signals[:, 4]
+        excess = 3 * ((shown - 5) / 7).clamp(0, 1) if self.network else ((shown / 2).exp() - 4).clamp(0, 1)
+        return super().combine(signals[:, :4], scale[:, :4]) * (1 + excess)
 
     def state_dict(self) -> dict[str, Any]:
         network = self.network and [self.network.source, self.network.fingerprint]
@@ -160,5 +163,7 @@ def _quick_logits(network: Classifier, images: Tensor) -> Tensor:
         return network(images)
     if network not in _HALVED:
         _HALVED[network] = copy.deepcopy(network.network).bfloat16()
-    output = _HALVED[network](network.normalise(images).bfloat16())
-    return getattr(output, "logits", output).float()
+        for layer in _HALVED[network].modules():
+            if hasattr(layer, "fused_attn"):  # timm's switch: in bfloat16, a CPU's fused attention is the slower
+                vars(layer)["fused_attn"] = False
+    return unwrapped(_HALVED[network](network.normalise(images).bfloat16())).float()

@@ -26,7 +26,7 @@ def attack_lines(guard: "Guard", clean: CleanSet, attacks: Any, pairs: int, seed
     for name, pair_set in pair_sets.items():
         flags = [verdict.adversarial for verdict in _verdicts(guard, images.attacks[name].adversarial)]
         names = {"kind": "adversarial", "attack": name, "norm": pair_set.norm, "strength": pair_set.strength}
-        yield names | _share("detected", flags)
+        yield names | share("detected", flags)
 
 
 def clean_lines(guard: "Guard", clean: CleanSet, edit_images: int, seed: int) -> Iterator[Line]:
@@ -35,18 +35,18 @@ def clean_lines(guard: "Guard", clean: CleanSet, edit_images: int, seed: int) ->
     seen = [guard.has_seen(pixels) for pixels in clean.images]
     rows = np.flatnonzero(np.logical_not(seen))
     flags = [verdict.adversarial for verdict in _verdicts(guard, images.sample(rows))]
-    yield {"kind": "clean", "fitted_on": sum(seen)} | _share("false_alarms", flags)
+    yield {"kind": "clean", "fitted_on": sum(seen)} | share("false_alarms", flags)
     for name, sample in images.edited(images.correct(rows)[:edit_images]).items():
         judged = zip(_verdicts(guard, sample), sample.labels, strict=True)
         flags = [verdict.adversarial for verdict, label in judged if verdict.label == label]
-        yield {"kind": "edit", "edit": name} | _share("false_alarms", flags)
+        yield {"kind": "edit", "edit": name} | share("false_alarms", flags)
 
 
 def _verdicts(guard: "Guard", sample: Sample) -> Iterator["Verdict"]:
     return (verdict for batch in sample for verdict in guard.check(batch))
 
 
-def _share(name: str, flags: list[bool]) -> Line:
+def share(name: str, flags: list[bool]) -> Line:
     """With Clopper and Pearson's 95% interval."""
     if not flags:
         return {"images": 0}

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor, nn
 
 from perturblab.core.errors import InputError
-from perturblab.vision.models.folding import fold
+from perturblab.vision.models.folding import fold, unwrapped
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.runtime import full_precision
 
@@ -74,7 +74,7 @@ class Classifier(nn.Module):
 
     def forward(self, images: Tensor) -> Tensor:
         with full_precision(self.device):
-            return _unwrapped(self.folded(self.normalise(images)))
+            return unwrapped(self.folded(self.normalise(images)))
 
     def train(self, mode: bool = True) -> Self:
         """Stay in evaluation mode, whatever an attack library asks for."""
@@ -112,7 +112,7 @@ class Classifier(nn.Module):
         with full_precision(self.device), ExitStack() as hooks:
             for name in layers:
                 hooks.enter_context(self.layer(name).register_forward_hook(partial(keep, name)))
-            logits = _unwrapped(self.network(self.normalise(images)))
+            logits = unwrapped(self.network(self.normalise(images)))
         if idle := set(layers) - set(outputs):
             raise InputError(f"{self.description} never calls its layer {min(idle)!r}; choose one inside or around it")
         return logits, outputs
@@ -189,14 +189,9 @@ def margin(logits: Tensor, labels: Tensor) -> Tensor:
     return logits.gather(-1, index)[..., 0] - logits.scatter(-1, index, -torch.inf).amax(-1)
 
 
-def _unwrapped(output: Any) -> Any:
-    """transformers' networks give their logits in a record."""
-    return output if isinstance(output, Tensor) else getattr(output, "logits", output)
-
-
 def _checked_logits(network: nn.Module, probe: Tensor, description: str) -> Tensor:
     try:
-        logits = _unwrapped(network(probe))
+        logits = unwrapped(network(probe))
     except Exception as error:  # the model's own code may raise anything
         raise InputError(
             f"{description} fails on an input of shape {tuple(probe.shape)}; check input_size, mean and std: {error}"
@@ -216,7 +211,7 @@ def _checked_logits(network: nn.Module, probe: Tensor, description: str) -> Tens
 def _gives_probabilities(network: nn.Module, probe: Tensor) -> bool:
     """Logits may lie in [0, 1] by chance. Probabilities stay there on wild inputs, and show how they were made."""
     wild = (scale * probe.detach() for scale in (1, -1, 100, -100))
-    outputs = [_unwrapped(network(inputs.requires_grad_().clone())) for inputs in wild]
+    outputs = [unwrapped(network(inputs.requires_grad_().clone())) for inputs in wild]
     values = torch.cat(outputs).detach()
     if values.min() < 0 or values.max() > 1:
         return False

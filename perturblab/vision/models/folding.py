@@ -1,5 +1,6 @@
 """Rewrite a frozen network as a faster graph of the same function."""
 
+import copy
 import logging
 import math
 from typing import Any
@@ -8,7 +9,7 @@ import torch
 from torch import Tensor, fx, nn
 from torch.nn import functional as F
 
-from perturblab.vision.models.frozen_layers import Affine, FusedConv
+from perturblab.vision.models.frozen_layers import Affine, FrozenLinear, FusedConv
 
 logger = logging.getLogger(__name__)
 
@@ -18,20 +19,38 @@ _CEILINGS = {nn.ReLU: math.inf, F.relu: math.inf, torch.relu: math.inf, nn.ReLU6
 def fold(network: nn.Module, probe: Tensor, expected: Tensor) -> nn.Module:
     """The network with batch norms and ReLUs folded into its convolutions. The network itself is left unchanged.
 
-    A network that cannot be traced, or whose graph does not give the expected logits, is returned as it is.
+    One that cannot be traced, or whose graph does not give the expected logits, only gets faster linear layers.
     """
-    try:
-        root = nn.Sequential(network)  # hides optional arguments from the tracer
-        folded = fx.GraphModule(root, _Tracer().trace(root))
-        _freeze_layers(folded)
-        _fuse(folded)
-        folded.delete_all_unused_submodules()
-        folded.recompile()
-        torch.testing.assert_close(folded(probe), expected, rtol=0, atol=1e-4 * expected.abs().max().item())
-    except Exception as error:  # tracing runs the model's own code on stand-ins for tensors
-        logger.debug("the network runs unfolded: %s", error)
-        return network
-    return folded.eval()
+    for rewrite in (_traced, _with_frozen_linears):
+        try:
+            folded = rewrite(network)
+            logits = unwrapped(folded(probe))
+            torch.testing.assert_close(logits, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
+            return folded.eval()
+        except Exception as error:  # tracing and copying run the model's own code
+            logger.debug("the network is not rewritten by %s: %s", rewrite.__name__, error)
+    return network
+
+
+def unwrapped(output: Any) -> Any:
+    """transformers' networks give their logits in a record."""
+    return output if isinstance(output, Tensor) else getattr(output, "logits", output)
+
+
+def _traced(network: nn.Module) -> nn.Module:
+    root = nn.Sequential(network)  # hides optional arguments from the tracer
+    folded = fx.GraphModule(root, _Tracer().trace(root))
+    _freeze_layers(folded)
+    _fuse(folded)
+    folded.delete_all_unused_submodules()
+    folded.recompile()
+    return folded
+
+
+def _with_frozen_linears(network: nn.Module) -> nn.Module:
+    """A copy that shares the network's weights."""
+    linears = {id(layer): FrozenLinear(layer) for layer in network.modules() if type(layer) is nn.Linear}
+    return copy.deepcopy(network, linears | {id(weight): weight for weight in network.parameters()})
 
 
 class _Tracer(fx.Tracer):
@@ -40,7 +59,7 @@ class _Tracer(fx.Tracer):
 
 
 def _freeze_layers(folded: fx.GraphModule) -> None:
-    """Give each convolution and batch norm a frozen layer of its own, and drop the layers that do nothing."""
+    """Give each convolution, linear layer and batch norm a frozen layer of its own, and drop the layers that do nothing."""
 
     def add(node: fx.Node, layer: nn.Module) -> str:
         folded.add_module(name := f"frozen_{node.name}_{type(layer).__name__}", layer)
@@ -54,6 +73,8 @@ def _freeze_layers(folded: fx.GraphModule) -> None:
             _bypass(node)
         elif type(layer) is nn.Conv2d and layer.padding_mode == "zeros" and not isinstance(layer.padding, str):
             node.target = add(node, FusedConv(layer))
+        elif type(layer) is nn.Linear:
+            node.target = add(node, FrozenLinear(layer))
         elif (type(layer) is nn.BatchNorm2d or _is_timm_norm(layer)) and layer.track_running_stats:
             node.target = add(node, Affine(layer))
             if _is_timm_norm(layer) and type(layer.act) is not nn.Identity:

@@ -60,6 +60,32 @@ class FusedConv(nn.Module):
         return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
 
 
+class FrozenLinear(nn.Linear):
+    """Multiplies through oneDNN on a CPU, whose float32 product is up to twice as fast as the default's."""
+
+    def __init__(self, linear: nn.Linear) -> None:
+        super().__init__(linear.in_features, linear.out_features, device="meta")
+        self.weight, self.bias = linear.weight, linear.bias
+
+    def forward(self, x: Tensor) -> Tensor:
+        is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
+        if _HAS_ONEDNN and is_plain and x.ndim > 2 and x.numel():  # a classifier's last layer gains nothing
+            return _OneDnnLinear.apply(x, self.weight, self.bias)
+        return super().forward(x)
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.weight = weight
+        return torch.ops.mkldnn._linear_pointwise(x, weight, bias, "none", [], "")
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        return torch.ops.mkldnn._linear_pointwise(grad, ctx.weight.T, None, "none", [], ""), None, None
+
+
 # Packed weights cannot be copied or moved to a device, so they live outside their modules.
 _packed: WeakKeyDictionary[FusedConv, dict[str, Tensor]] = WeakKeyDictionary()
 
