@@ -62,7 +62,7 @@ RUNS = {
     "brief/bert_crf": Run("jsee817", "bert_crf", BRIEF),
     "brief/roformer_fc": Run("jsee817", "roformer_fc", BRIEF | ADAPTED),
     "brief/roformer_crf": Run("jsee817", "roformer_crf", BRIEF | ADAPTED),
-    "student": Run("jsee817", "exercises", ON_CPU | {"layers": 3, "frozen_layers": 0, "epochs": 3}, teacher="recipe"),
+    "student": Run("jsee817", "exercises_small", teacher="recipe"),
     **{f"table4/bert_crf/{seed}": Run("jsee817", "bert_crf", CONVERGED, seed) for seed in range(3)},
     **{
         f"table4/roformer_fc/{seed}": Run("jsee817", "roformer_fc", CONVERGED | ADAPTED | FGM, seed)
@@ -123,7 +123,7 @@ def _test(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
     extractor, test = Extractor.load(model), splits(run.data, data).splits["test"]
     write_records(work / name / "test.jsonl", found := extractor.extract_records(test))
     figures = {"threshold": extractor.threshold, "test": _scores(test, found)}
-    if (run.data, run.system) == ("jsee817", "exercises"):
+    if run.data == "jsee817" and run.system.startswith("exercises"):
         seen = Seen.of_models(model).continued([])
         others = [one for one in read_labelled(data / "jsee" / "labelled.json") if not seen.inherits(one.text)]
         figures["other_sources"] = _scores(others, extractor.extract_records(others))

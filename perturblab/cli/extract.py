@@ -24,7 +24,9 @@ Plugin = Annotated[
 
 @app.command()
 def train(
-    system: Annotated[str, Argument(help="bert_crf, nezha_crf, roformer_crf, roformer_fc, span or exercises.")],
+    system: Annotated[
+        str, Argument(help="exercises, exercises_small, span, or the paper's, such as roformer_fc.")
+    ],
     data: Annotated[Path, Argument(help="A labelled file, or a folder with train and dev files.")],
     out: Annotated[Path, Option("--out", "-o", help="The model's folder.")],
     dev: Annotated[Path | None, Option(help="A labelled file to choose the best weights on.")] = None,

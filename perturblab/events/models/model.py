@@ -17,6 +17,8 @@ from perturblab.events.models.skipping import Skipping
 from perturblab.events.models.windows import TokenEvent, Window, cut
 from perturblab.settings.events import HEADS, Plugins, named_class
 
+_IMITATION = 0.4
+"""The weight of a token's mean squared difference from a teacher's features, beside the head's loss."""
 _PIECE_OVERLAP = 1 / 16
 """Less than that of windows, since the head reads across pieces."""
 
@@ -50,6 +52,8 @@ class WindowBatch(NamedTuple):
     """A row for each piece."""
     places: Tensor
     """A row for each window: where its tokens lie in the flattened pieces, and -1 for padding."""
+    imitated: Tensor | None = None
+    """A teacher's features of the pieces."""
 
 
 class EventModel(nn.Module):
@@ -82,7 +86,11 @@ class EventModel(nn.Module):
 
     def forward(self, batch: WindowBatch, shift: Tensor | None = None) -> Tensor:
         """The loss, summed over the windows, with `shift` added to the word embeddings."""
-        return self.head.loss(*_by_window(batch, self._encode(batch, shift)), batch.windows)
+        hidden = self._encode(batch, shift)
+        loss = self.head.loss(*_by_window(batch, hidden), batch.windows)
+        if batch.imitated is not None:
+            loss = loss + _IMITATION * ((hidden - batch.imitated).square().mean(2) * batch.mask).sum()
+        return loss
 
     @torch.no_grad()
     def predict(self, windows: Sequence[Window]) -> list[list[TokenEvent]]:

@@ -24,8 +24,10 @@ def assemble(
     records: Sequence[Record],
     start: Path | None = None,
     plugins: Plugins = (),
+    taught: Sequence[Record] = (),
 ) -> tuple[EventModel, list[Window]]:
-    """Start from the system's checkpoint or, given `start`, from that trained model."""
+    """Start from the system's checkpoint or, given `start`, from that trained model. `taught` are a teacher's."""
+    labelled, records = records, [*records, *taught]
     for record in records:
         check_events(record.events, schema, f"record {record.id!r}")
     own_code = [name for registry, name, _ in system.parts() if name not in registry.builtins]
@@ -68,9 +70,9 @@ def assemble(
         weights=weights,
     )
     model = EventModel(encoder, config, plugins)
-    if earlier and (earlier.config.head, earlier.config.head_options) == (system.head, system.head_options):
-        _inherit_head(model, earlier)
-    model.head.prepare(records)
+    if earlier:
+        inherit_head(model, earlier)
+    model.head.prepare(labelled)
     windows = []
     for record in records:
         tokens, of_record = model.windows(record.text)
@@ -106,7 +108,10 @@ def _read_start(start: Path, system: SystemSettings, plugins: Plugins) -> EventM
     return earlier
 
 
-def _inherit_head(model: EventModel, earlier: EventModel) -> None:
+def inherit_head(model: EventModel, earlier: EventModel) -> None:
+    """Take over the weights of a head of the same kind, as far as they fit."""
+    if (earlier.config.head, earlier.config.head_options) != (model.config.head, model.config.head_options):
+        return
     labels = [(list(one.config.roles.items()), one.config.rivals) for one in (model, earlier)]
     weights = earlier.head.state_dict()
     with torch.no_grad():

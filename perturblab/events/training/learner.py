@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from perturblab.core.runtime import choose_device
+from perturblab.events.encoders.base import Encoder
 from perturblab.events.models.model import EventModel, WindowBatch
 from perturblab.events.models.windows import Window
 from perturblab.settings.events import FgmSettings, TrainingSettings
@@ -20,8 +21,15 @@ _MAX_GRADIENT_NORM = 1.0
 
 
 class Learner:
-    def __init__(self, model: EventModel, settings: TrainingSettings, fgm: FgmSettings | None, device: str) -> None:
-        self.settings, self.fgm = settings, fgm
+    def __init__(
+        self,
+        model: EventModel,
+        settings: TrainingSettings,
+        fgm: FgmSettings | None,
+        device: str,
+        imitated: Encoder | None = None,
+    ) -> None:
+        self.settings, self.fgm, self.imitated = settings, fgm, imitated
         self.accelerator = _accelerator(choose_device(device))
         self.rank = self.accelerator.process_index if self.accelerator else 0
         self.processes = self.accelerator.num_processes if self.accelerator else 1
@@ -78,6 +86,10 @@ class Learner:
             weight.data, average.data = average.data, weight.data
 
     def _accumulate(self, batch: WindowBatch, weight: float, synchronised: bool) -> Tensor:
+        if self.imitated:
+            places = (part.to(next(self.imitated.parameters()).device) for part in (batch.ids, batch.mask))
+            with torch.no_grad():
+                batch = batch._replace(imitated=self.imitated.read(*places).to(batch.ids.device))
         shift = self._attack(batch, weight, self.fgm) if self.fgm else None
         with self.accelerator.no_sync(self.shared) if self.accelerator and not synchronised else nullcontext():
             loss = weight * self.shared(batch, shift)

@@ -21,18 +21,20 @@ from perturblab.events.training.adaptation import adapt
 from perturblab.events.training.teacher import Teacher
 from perturblab.settings.events import ENCODERS, HEADS, Plugins, SystemSettings, TrainingSettings
 
+_EXERCISES = {"encoder": "bert", "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True}
+_ARTICLES = {"batch_size": 2, "max_tokens": 2048, "averaging": 0.995, "attention_dropout": False}
 SYSTEMS: dict[str, dict[str, Any]] = {
     "bert_crf": {"encoder": "bert", "head": "crf"},
     "nezha_crf": {"encoder": "nezha", "head": "crf"},
     "roformer_crf": {"encoder": "roformer", "head": "crf"},
     "roformer_fc": {"encoder": "roformer", "head": "crf", "fgm": {}},
     "span": {"encoder": "bert", "head": "span"},
-    "exercises": {
-        **{"encoder": "bert", "piece_tokens": 512, "head": "exercise", "threshold": "dev", "skip": True},
-        "training": {
-            **{"epochs": 5, "evaluations": 5, "batch_size": 2, "max_tokens": 2048, "frozen_layers": -8},
-            **{"learning_rate": 6e-5, "head_learning_rate": 1e-3, "averaging": 0.995, "attention_dropout": False},
-        },
+    "exercises": _EXERCISES
+    | {"training": _ARTICLES | {"epochs": 5, "evaluations": 5, "frozen_layers": -8, "learning_rate": 6e-5}},
+    "exercises_small": _EXERCISES
+    | {
+        "layers": 4,
+        "training": _ARTICLES | {"epochs": 2, "evaluations": 4, "freeze_embeddings": True, "learning_rate": 2e-4},
     },
 }
 

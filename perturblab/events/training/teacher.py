@@ -1,16 +1,35 @@
-"""A trained model labels more texts for another, usually a smaller one, to learn from."""
+"""A trained model teaches another, usually a smaller one: it labels more texts, and shows its own features of each."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 from perturblab.core.console import progress
 from perturblab.events.data.formats import Source, read_records
 from perturblab.events.data.records import Record
+from perturblab.events.encoders.network import Transformer
 from perturblab.events.models.extractor import Extractor
+from perturblab.events.models.model import EventModel
 from perturblab.events.training.seen import Seen
 from perturblab.settings.events import Plugins
+
+
+class Lesson(NamedTuple):
+    records: list[Record]
+    """The texts as the teacher read and labelled them."""
+    model: EventModel
+
+    def model_to_imitate(self, student: EventModel) -> EventModel | None:
+        """The teacher, if it reads the student's tokens in the student's pieces and gives as many features."""
+        own, theirs = student.encoder, self.model.encoder
+        if not (isinstance(own, Transformer) and isinstance(theirs, Transformer)) or own.size != theirs.size:
+            return None
+        fits = (student.config.piece or student.config.window) + 2 <= (theirs.max_tokens or student.config.window + 2)
+        vocabularies = [getattr(one.tokenizer, "vocabulary", one) for one in (student, self.model)]
+        return self.model if fits and vocabularies[0] == vocabularies[1] else None
 
 
 @dataclass(frozen=True)
@@ -21,11 +40,18 @@ class Teacher:
     test: Sequence[Record] = ()
     """Records that the student will be tested on, and so must not meet."""
 
-    def label(self, labelled: Sequence[Record], device: str, plugins: Plugins) -> list[Record]:
-        """The first `limit` texts that the teacher does not skip, and that repeat no labelled or test text."""
+    @contextmanager
+    def lesson(self, labelled: Sequence[Record], device: str, plugins: Plugins) -> Iterator[Lesson]:
+        """On the first `limit` texts that the teacher does not skip, and that repeat no labelled or test text.
+
+        Within the block, the teacher remembers its features of each text, as frozen layers do.
+        """
         extractor = Extractor.load(self.model, device, plugins=plugins)
-        skipping = extractor.model.config.skipping
+        encoder, skipping = extractor.model.eval().encoder, extractor.model.config.skipping
         known = Seen().continued(record.text for record in [*labelled, *self.test]).continued([])
         texts = (one for one in read_records(self.unlabelled) if not skipping or skipping.applied(one.text))
         chosen = list(islice((one for one in texts if not known.inherits(one.text)), self.limit))
-        return list(progress(extractor.extract_records(iter(chosen)), "the teacher is labelling", len(chosen)))
+        with encoder.frozen(len(encoder.layers) if isinstance(encoder, Transformer) else 0):
+            found = progress(extractor.extract_records(iter(chosen)), "the teacher is labelling", len(chosen))
+            records = [replace(one, text=skipping.applied(one.text)) if skipping else one for one in found]
+            yield Lesson(records, extractor.model)

@@ -3,6 +3,7 @@
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,7 +19,7 @@ from perturblab.events.models.model import EventModel
 from perturblab.events.models.skipping import skippings
 from perturblab.events.models.storage import check_replaceable, write_model
 from perturblab.events.scoring import score
-from perturblab.events.training.assembly import assemble
+from perturblab.events.training.assembly import assemble, inherit_head
 from perturblab.events.training.learner import Learner
 from perturblab.events.training.progress import Point, Progress, ProgressFile
 from perturblab.events.training.schedule import Schedule
@@ -72,16 +73,18 @@ def train(
     if not any(event.arguments for record in dev for event in record.events):
         logger.warning("the dev records hold no arguments, so the last weights are kept")
         dev = []
-    taught = teacher.label([*records, *dev], device, plugins) if teacher else []
-    seen = Seen.of_models(start, teacher.model if teacher else None)
-    seen = seen.continued(one.text for one in [*records, *dev, *taught])
+    variants = system.fgm if isinstance(system.fgm, list) else [system.fgm]
+    paths = [Path(f"{folder.resolve()}{f'.{index}' if index else ''}.checkpoint") for index in range(len(variants))]
 
     def attempt(fgm: FgmSettings | None, path: Path) -> _Attempt:
         with torch.random.fork_rng(range(torch.cuda.device_count())):
             torch.manual_seed(seed)
-            model, windows = assemble(system, settings, schema, [*records, *taught], start, plugins)
+            model, windows = assemble(system, settings, schema, records, start, plugins, taught)
+            imitated = lesson.model_to_imitate(model) if lesson and not start else None
+            if imitated:
+                inherit_head(model, imitated)
             with model.encoder.frozen(settings.frozen_layers):
-                learner = Learner(model, settings, fgm, device)
+                learner = Learner(model, settings, fgm, device, imitated.encoder if imitated else None)
                 saved = ProgressFile(path, learner, (system, settings, model.config, windows, dev, seed))
                 progress = _learn(learner, Schedule(windows, settings, seed), dev, saved, system.threshold == "dev")
         if len(variants) > 1 and learner.rank == 0:
@@ -89,9 +92,11 @@ def train(
             model.config.weights += f"; FGM chosen on dev: {_named(fgm)}"
         return _Attempt(model, progress, learner.rank)
 
-    variants = system.fgm if isinstance(system.fgm, list) else [system.fgm]
-    paths = [Path(f"{folder.resolve()}{f'.{index}' if index else ''}.checkpoint") for index in range(len(variants))]
-    model, progress, rank = max(map(attempt, variants, paths), key=lambda one: one.progress.best_f1())
+    with teacher.lesson([*records, *dev], device, plugins) if teacher else nullcontext() as lesson:
+        taught = lesson.records if lesson else []
+        seen = Seen.of_models(start, teacher.model if teacher else None)
+        seen = seen.continued(one.text for one in [*records, *dev, *taught])
+        model, progress, rank = max(map(attempt, variants, paths), key=lambda one: one.progress.best_f1())
     if rank:
         return None
     model.load_state_dict(progress.best, strict=False)

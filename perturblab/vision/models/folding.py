@@ -59,7 +59,7 @@ class _Tracer(fx.Tracer):
 
 
 def _freeze_layers(folded: fx.GraphModule) -> None:
-    """Give each convolution, linear layer and batch norm a frozen layer of its own, and drop the layers that do nothing."""
+    """Give each convolution, linear layer and batch norm a frozen twin, and drop the layers that do nothing."""
 
     def add(node: fx.Node, layer: nn.Module) -> str:
         folded.add_module(name := f"frozen_{node.name}_{type(layer).__name__}", layer)

@@ -11,6 +11,7 @@ from perturblab.events.data.records import Record
 from perturblab.events.encoders import network
 from perturblab.events.encoders.checkpoints import load_pretrained
 from perturblab.events.models.exercise_head import ExerciseHead
+from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.head import Task
 from perturblab.events.scoring import score
 from perturblab.events.training import adaptation, trainer
@@ -18,7 +19,7 @@ from perturblab.events.training.assembly import assemble, rival_types
 from perturblab.events.training.learner import Learner
 from perturblab.events.training.seen import Seen
 from perturblab.events.training.systems import train
-from perturblab.events.training.teacher import Teacher
+from perturblab.events.training.teacher import Lesson, Teacher
 from perturblab.settings.events import EventSettings, FgmSettings, SystemSettings
 from tests.events.tiny import QUICK, SCHEMA, toy_record, toy_records
 
@@ -91,7 +92,22 @@ def test_a_student_learns_from_its_teachers_labels(run, span_model, tmp_path):
 def test_a_teacher_labels_no_copy_of_a_held_out_text(span_model):
     texts = ["岚国海军在北港演习，", "卡国空军在东岛演习，", "维国海军在银湾演习，", "苍国空军在北港演习，"]
     teacher = Teacher(span_model, [f"今天晴。{text}" for text in texts], 1, [Record("test", texts[0])])
-    assert [one.text[4:] for one in teacher.label([Record("dev", texts[1])], "cpu", ())] == texts[2:3]
+    with teacher.lesson([Record("dev", texts[1])], "cpu", ()) as lesson:
+        assert [one.text[4:] for one in lesson.records] == texts[2:3]
+
+
+def test_a_student_of_the_teachers_width_comes_close_to_its_features(run, span_model, monkeypatch):
+    texts = [record.text + "。" for record in toy_records(60, seed=6)]
+    teacher = Extractor.load(span_model).model.eval()
+    batch = teacher.batch(teacher.windows(DEV[0].text)[1])
+
+    def distance(name):
+        student = run(name, teacher=span_model, unlabelled=texts, epochs=3).model.eval()
+        return (student.encoder.read(batch.ids, batch.mask) - teacher.encoder.read(batch.ids, batch.mask)).norm()
+
+    imitating = distance("imitating")
+    monkeypatch.setattr(Lesson, "model_to_imitate", lambda *_: None)
+    assert imitating < 0.8 * distance("told")
 
 
 def test_frozen_layers_stay_and_remembering_them_changes_nothing(run, checkpoint, tmp_path, monkeypatch):
