@@ -24,9 +24,7 @@ Plugin = Annotated[
 
 @app.command()
 def train(
-    system: Annotated[
-        str, Argument(help="exercises, exercises_small, span, or the paper's, such as roformer_fc.")
-    ],
+    system: Annotated[str, Argument(help="exercises, exercises_small, span, or the paper's, such as roformer_fc.")],
     data: Annotated[Path, Argument(help="A labelled file, or a folder with train and dev files.")],
     out: Annotated[Path, Option("--out", "-o", help="The model's folder.")],
     dev: Annotated[Path | None, Option(help="A labelled file to choose the best weights on.")] = None,

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+SMALL_SIDE = 128
 _WIENER_BORDER = 8
 
 
@@ -45,6 +46,12 @@ def grey_wiener(images: Tensor, k: float) -> Tensor:
         return wiener(images, k)
     grey = 0.299 * images[:, :1] + 0.587 * images[:, 1:2] + 0.114 * images[:, 2:]
     return wiener(grey, k).expand_as(images)
+
+
+def shift(images: Tensor, right: int, down: int) -> Tensor:
+    reach = max(abs(right), abs(down))
+    padded = F.pad(images, (reach,) * 4, mode="replicate")
+    return F.pad(padded, (right - reach, -right - reach, down - reach, -down - reach))
 
 
 def reduce_bits(images: Tensor, bits: int) -> Tensor:

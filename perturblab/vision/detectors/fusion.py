@@ -2,9 +2,9 @@
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from perturblab.vision.detectors.colour_noise import faint_colour, noise_floor, unexplained_colour
+from perturblab.vision.detectors.filters import SMALL_SIDE, shift
 from perturblab.vision.detectors.views import TailSum
 from perturblab.vision.models.classifier import margin
 
@@ -36,10 +36,10 @@ class Fusion(TailSum):
     def views(self, images: Tensor) -> list[Tensor]:
         faint = faint_colour(images)
         calmed = images - 2 * faint
-        step = 3 if min(images.shape[2:]) >= 128 else 1  # odd, so that it is out of step with every stride
+        step = 3 if min(images.shape[2:]) >= SMALL_SIDE else 1  # odd, so that it is out of step with every stride
         reversed_views = [images - 4 * faint, images - 5 * unexplained_colour(images)]
-        moved = [_shift(calmed, step, -step), _shift(images, -step, step), _shift(calmed, -1, -1)]
-        mirrored = [images.flip(3), _shift(calmed, 2 - 2 * step, 2 * step - 1).flip(3)]
+        moved = [shift(calmed, step, -step), shift(images, -step, step), shift(calmed, -1, -1)]
+        mirrored = [images.flip(3), shift(calmed, 2 - 2 * step, 2 * step - 1).flip(3)]
         return [view.clamp(0, 1) for view in (*reversed_views, *moved, *mirrored)]
 
     def compare(self, images: Tensor, logits: Tensor, view_logits: Tensor) -> Tensor:
@@ -56,9 +56,3 @@ class Fusion(TailSum):
             (reversed_change.gather(1, rivals) - reversed_change.gather(1, labels[:, None]))[:, 0],
         ]
         return torch.stack(signals, 1)
-
-
-def _shift(images: Tensor, right: int, down: int) -> Tensor:
-    reach = max(abs(right), abs(down))
-    padded = F.pad(images, (reach,) * 4, mode="replicate")
-    return F.pad(padded, (right - reach, -right - reach, down - reach, -down - reach))

@@ -12,8 +12,8 @@ from torch.nn import functional as F
 from perturblab.core.errors import InputError
 from perturblab.core.runtime import has_bfloat16
 from perturblab.settings.detect import PIXELS, SecondModel, published_only
-from perturblab.vision.detectors.colour_noise import grain, noise_floor, unexplained_colour
-from perturblab.vision.detectors.filters import median_3x3
+from perturblab.vision.detectors.colour_noise import faint_colour, grain, noise_floor, unexplained_colour
+from perturblab.vision.detectors.filters import SMALL_SIDE, median_3x3, shift
 from perturblab.vision.detectors.pupil import Pupil
 from perturblab.vision.detectors.views import TailSum
 from perturblab.vision.models.classifier import Classifier, margin
@@ -31,13 +31,15 @@ _HALVED: WeakKeyDictionary[Classifier, nn.Module] = WeakKeyDictionary()
 class SecondOpinion(TailSum):
     """Compares the model's probabilities p with a second model's q, on the image x and on two views of it.
 
-    The views are x − 5 · unexplained_colour(x), and the 3×3 median of x at half the resolution. Let z be the logits of
-    x, y its label, and A the mean change of the logits in the views, centred over the classes:
+    With c = x − 2 · faint_colour(x), the views are c − 3 · unexplained_colour(x), and c shifted by 3 pixels. On an
+    image under 128 pixels, which a shift changes too much, they are x − 5 · unexplained_colour(x) and the 3×3 median of
+    x at half the resolution. Let z be the logits of x, y its label, and A the mean change of the logits in the views,
+    centred over the classes:
 
         dissent   KL(q ‖ p)                    the model has ruled out what the second sees
         recovery  (q − p) · A                  the views move the model towards the second's answer
-        boundary  −log(margin(z, y) + 0.001)   tiny margins, as a minimal attack leaves them
-        rebound   max A, at half the weight    a class that an attack pushed down rises again
+        boundary  −log(margin(z, y) + 0.001)   tiny margins, as a minimal attack leaves them; weight 1.5
+        rebound   max A                        a class that an attack pushed down rises again; weight 0.5
 
     For ImageNet's classes the second is a published model: a small ViT, or ResNet50 if the model has attention itself.
     For other classes it is a Pupil of the model, on thumbnails or, if those serve badly, on that published model's
@@ -47,7 +49,7 @@ class SecondOpinion(TailSum):
     and by 4 from 12 on. With thumbnails, a noise_floor beyond any camera's does: by 1 up to 4 levels, and 2 from 5 on.
     """
 
-    weights = (1, 1, 1, 0.5)
+    weights = (1, 1, 1.5, 0.5)
     passes = 3
 
     def __init__(self, model: Classifier, second: SecondModel | None = None) -> None:
@@ -91,9 +93,13 @@ class SecondOpinion(TailSum):
         self.scale = self.fit_scale(self.compare(images, answers, torch.cat([view_logits, opinions[None]])))
 
     def views(self, images: Tensor) -> list[Tensor]:
-        size = images.shape[2:]
-        halved = F.interpolate(median_3x3(images), [-(-side // 2) for side in size], mode="bilinear", antialias=True)
-        views = images - 5 * unexplained_colour(images), F.interpolate(halved, size, mode="bicubic")
+        if min(size := images.shape[2:]) >= SMALL_SIDE:
+            calmed = images - 2 * faint_colour(images)
+            views = calmed - 3 * unexplained_colour(images), shift(calmed, 3, -3)
+        else:
+            half = [-(-side // 2) for side in size]
+            halved = F.interpolate(median_3x3(images), half, mode="bilinear", antialias=True)
+            views = images - 5 * unexplained_colour(images), F.interpolate(halved, size, mode="bicubic")
         return [view.clamp(0, 1) for view in views]
 
     def answers(self, images: Tensor) -> tuple[Tensor, Tensor]:

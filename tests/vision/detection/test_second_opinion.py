@@ -3,12 +3,14 @@ import copy
 import numpy as np
 import pytest
 import torch
+from scipy.fft import dctn
 from scipy.special import rel_entr
 from sklearn.kernel_ridge import KernelRidge
 
 import perturblab as pl
 from benchmarks.detector_suite import digits_subject
 from perturblab.vision.detectors import second_opinion
+from perturblab.vision.detectors.colour_noise import grain
 from perturblab.vision.detectors.lookup import build_detector
 from perturblab.vision.detectors.pupil import Pupil
 from perturblab.vision.detectors.second_opinion import SecondOpinion
@@ -53,6 +55,18 @@ def test_the_signals_by_hand(model):
     assert SecondOpinion(model).compare(torch.zeros(1, 3, 32, 32), logits[0], logits[1:])[
         0, :4
     ].tolist() == pytest.approx(expected)
+
+
+def test_grain_is_the_excess_of_middle_frequencies_and_ignores_white_noise():
+    wave = torch.cos(torch.pi * (torch.arange(64) + 0.5) / 2)  # frequency 4 of a block of 8, wherever a block starts
+    ripple = 0.5 + 20 / 255 * wave[:, None] * torch.cos(torch.pi * (torch.arange(64) + 0.5) / 4)
+    blocks = dctn(255 * ripple.unfold(0, 8, 4).unfold(1, 8, 4).numpy(), axes=(2, 3), norm="ortho") ** 2
+    order = np.add.outer(np.arange(8), np.arange(8))
+    middle, finest = (np.quantile(blocks[..., band].mean(2), 0.05) for band in ((order > 4) & (order < 8), order > 7))
+    assert float(grain(ripple[None, None])) == pytest.approx(np.sqrt(middle - finest), rel=1e-3)
+    assert float(grain(ripple[None, None])) > 12
+    noisy = 0.5 + 15 / 255 * torch.randn(4, 3, 64, 64, generator=torch.Generator().manual_seed(0))
+    assert grain(noisy).max() < 5
 
 
 def test_the_default_guard_on_digits_catches_attacks_and_lets_edits_pass(tmp_path):

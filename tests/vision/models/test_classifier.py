@@ -9,6 +9,7 @@ from torch import nn
 
 from perturblab.core.errors import InputError
 from perturblab.vision.models.classifier import Classifier
+from perturblab.vision.models.frozen_layers import FrozenLinear
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.runtime import full_precision
 
@@ -62,6 +63,20 @@ def test_folding_keeps_logits_and_gradients(classifier, device):
     with full_precision(moved.device):
         torch.testing.assert_close(logits_and_gradient(moved, images.to(device)), expected, rtol=1e-4, atol=1e-4)
     assert moved.fingerprint == classifier.fingerprint
+
+
+@pytest.mark.parametrize("traceable", [True, False])
+def test_linear_layers_over_tokens_keep_logits_and_gradients(traceable):
+    class Tokens(nn.Sequential):
+        def forward(self, x):
+            return super().forward(x.flatten(2).mT).mean(1) * (1 if traceable or x.sum() > 0 else 2)
+
+    torch.manual_seed(0)
+    network, images = Tokens(nn.Linear(3, 7, bias=False), nn.GELU(), nn.Linear(7, 4)), torch.rand(2, 3, 4, 5)
+    classifier = Classifier(network, Preprocessing((4, 5)))
+    assert sum(isinstance(layer, FrozenLinear) for layer in classifier.folded.modules()) == 2
+    assert type(classifier.network[0]) is nn.Linear
+    torch.testing.assert_close(logits_and_gradient(classifier, images), logits_and_gradient(network, images))
 
 
 def test_a_network_that_cannot_be_traced_runs_as_it_is():
