@@ -13,6 +13,7 @@ from perturblab.events.data.records import Record
 from perturblab.events.encoders.network import Transformer
 from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.model import EventModel
+from perturblab.events.models.skipping import Skipping
 from perturblab.events.training.seen import Seen
 from perturblab.settings.events import Plugins
 
@@ -41,13 +42,16 @@ class Teacher:
     """Records that the student will be tested on, and so must not meet."""
 
     @contextmanager
-    def lesson(self, labelled: Sequence[Record], device: str, plugins: Plugins) -> Iterator[Lesson]:
+    def lesson(
+        self, labelled: Sequence[Record], device: str, plugins: Plugins, skipping: Skipping | None = None
+    ) -> Iterator[Lesson]:
         """On the first `limit` texts that the teacher does not skip, and that repeat no labelled or test text.
 
-        Within the block, the teacher remembers its features of each text, as frozen layers do.
+        `skipping` replaces its own. Within the block, it remembers its features of each text, as frozen layers do.
         """
         extractor = Extractor.load(self.model, device, plugins=plugins)
-        encoder, skipping = extractor.model.eval().encoder, extractor.model.config.skipping
+        encoder, config = extractor.model.eval().encoder, extractor.model.config
+        skipping = config.skipping = skipping or config.skipping
         known = Seen().continued(record.text for record in [*labelled, *self.test]).continued([])
         texts = (one for one in read_records(self.unlabelled) if not skipping or skipping.applied(one.text))
         chosen = list(islice((one for one in texts if not known.inherits(one.text)), self.limit))

@@ -92,7 +92,8 @@ def train(
             model.config.weights += f"; FGM chosen on dev: {_named(fgm)}"
         return _Attempt(model, progress, learner.rank)
 
-    with teacher.lesson([*records, *dev], device, plugins) if teacher else nullcontext() as lesson:
+    boldest = next(skippings(records), None) if system.skip else None
+    with teacher.lesson([*records, *dev], device, plugins, boldest) if teacher else nullcontext() as lesson:
         taught = lesson.records if lesson else []
         seen = Seen.of_models(start, teacher.model if teacher else None)
         seen = seen.continued(one.text for one in [*records, *dev, *taught])
