@@ -107,7 +107,6 @@ class TrainingSettings(Section):
     frozen_layers: int = 0
     """The first layers do not learn, and read each text only once. -2 is all but the last two."""
     attention_dropout: bool = True
-    """Without it, a CPU can train with fused attention."""
     averaging: Share | None = None
     """Evaluate and keep a moving average of the weights, which forgets at this rate a step."""
     patience: PositiveInt | None = None
