@@ -55,7 +55,9 @@ def _on_imagenet(guard: pl.Guard, attacked: Path, aside: Path, folder: Path) -> 
     count = _FEW_PAIRS if attacked == aside else 100
     pair_sets = pair_sets_of(model, clean, attacks_by_name("standard"), count, 0, folder / "pairs")
     pair_sets |= pair_sets_of(model, unseen, attacks_by_name(ENSEMBLE), _FEW_PAIRS, 0, folder / "pairs")
-    families = {family: _caught(guard, pairs, aside) for family, pairs in pair_sets.items()}
+    # The guard's own threshold comes from other photos, and flags somewhat more or fewer than 5% of these.
+    bar = float(np.quantile([verdict.score for verdict in guard.check(unseen.images)], 0.95, method="higher"))
+    families = {family: _caught(guard, pairs, aside, bar) for family, pairs in pair_sets.items()}
     return {
         "set_aside": _summary(families, SET_ASIDE),
         "standard": _summary(families, list(STANDARD)),
@@ -80,7 +82,7 @@ class FourGroups(nn.Module):
 
 
 def _on_own_classes(detector: str, files: list[Path], aside: Path) -> list[dict[str, Any]]:
-    """No published model knows these classes, so the second opinion is a pupil's. The model's answers are the labels."""
+    """The second opinion is a pupil's, since no published model has these classes. The model's answers are labels."""
     published = pl.load_classifier(MOBILENET).preprocessing
     network = nn.Sequential(timm.create_model(MOBILENET, pretrained=True), FourGroups())
     model = pl.load_classifier(network, input_size=224, mean=published.mean, std=published.std)
@@ -89,10 +91,11 @@ def _on_own_classes(detector: str, files: list[Path], aside: Path) -> list[dict[
     return guard.test(aside / "images", families, pairs=_FEW_PAIRS, edit_images=40, labelled=False, limit=200)
 
 
-def _caught(guard: pl.Guard, pairs: pl.PairSet, aside: Path) -> dict[str, Any]:
+def _caught(guard: pl.Guard, pairs: pl.PairSet, aside: Path, bar: float) -> dict[str, Any]:
     rows = np.flatnonzero([(aside / "images" / Path(name).name).exists() for name in pairs.names])
-    flags = [verdict.adversarial for verdict in guard.check(pairs.adversarial(rows))]
-    return {"strength": pairs.strength} | share("detected", flags)
+    verdicts = guard.check(pairs.adversarial(rows))
+    figures = {"strength": pairs.strength, "flagged_by_the_guard": fmean(one.adversarial for one in verdicts)}
+    return figures | share("detected", [one.score > bar for one in verdicts])
 
 
 def _summary(families: dict[str, Any], names: list[str]) -> dict[str, Any]:
