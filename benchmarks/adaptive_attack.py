@@ -12,13 +12,17 @@ from perturblab.vision.models.runtime import tune_process
 
 
 def main(
-    images: Path, out: Path = OUT, count: int = 40, steps: str = "4 16", detectors: str = "fusion second_opinion"
+    images: Path,
+    out: Path = OUT,
+    count: int = 40,
+    cases: str = "8@8 2@8 8@0.5",
+    detectors: str = "fusion second_opinion",
 ) -> None:
-    """IMAGES holds images/ and labels.csv. The photos are those set aside."""
+    """IMAGES holds images/ and labels.csv. A case is the steps of a descent @ the largest budget in 255ths."""
     model = pl.load_classifier(MOBILENET, tune_process(choose_device()))
     figures = {}
-    for length in map(int, steps.split()):
-        adaptive = {"images": count, "strength": 8 / 255, "steps": length, "restarts": 0}
+    for length, _, levels in (case.partition("@") for case in cases.split()):
+        adaptive = {"images": count, "strength": float(levels) / 255, "steps": int(length), "restarts": 0}
         board = pl.benchmark(
             *(model, halves(images, out)[1], "standard/fgsm", detectors.split()),
             pairs=count,
