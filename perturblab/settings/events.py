@@ -130,8 +130,8 @@ class SystemSettings(Section):
     adapt: AdaptSettings | None = None
     fgm: FgmSettings | Annotated[list[FgmSettings | None], Field(min_length=1)] | None = None
     """Of a list, each is trained and the best on the dev split is kept."""
-    skip: bool = False
-    """Read only the sentences around trigger words, as far as the dev split shows no loss."""
+    skip: bool | Share = False
+    """Read only the sentences around trigger words, as far as the dev split shows no loss, or at most this much F1."""
     threshold: Share | Literal["dev"] | None = None
     """The lowest confidence that is reported: a number, the best on the dev split, or the head's default."""
     training: dict[str, Any] = Field(default_factory=dict)

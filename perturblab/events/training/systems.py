@@ -34,6 +34,7 @@ SYSTEMS: dict[str, dict[str, Any]] = {
     "exercises_small": _EXERCISES
     | {
         "layers": 4,
+        "skip": 0.015,
         "training": _ARTICLES | {"epochs": 2, "evaluations": 4, "freeze_embeddings": True, "learning_rate": 2e-4},
     },
 }

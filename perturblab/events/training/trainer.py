@@ -105,7 +105,7 @@ def train(
     if teacher:
         model.config.weights += f"; also taught on {len(taught)} texts that {teacher.model.name} labelled"
     if system.skip:
-        _choose_skipping(model, records, dev, progress.best_f1())
+        _choose_skipping(model, records, dev, progress.best_f1() - (_NO_LOSS if system.skip is True else system.skip))
     with atomic_path(folder) as draft:
         write_model(draft, model)
         seen.write(draft)
@@ -144,12 +144,12 @@ def _learn(learner: Learner, schedule: Schedule, dev: Sequence[Record], saved: P
     return progress
 
 
-def _choose_skipping(model: EventModel, records: Sequence[Record], dev: Sequence[Record], unskipped: float) -> None:
+def _choose_skipping(model: EventModel, records: Sequence[Record], dev: Sequence[Record], least_f1: float) -> None:
     for skipping in skippings(records) if dev else ():
         model.config.skipping = skipping
         f1, _ = best_threshold(model, dev, [model.config.threshold])
         logger.info("skipping all but %s sentences around triggers: dev F1 %.3f", skipping.reach or "a text's", f1)
-        if f1 >= unskipped - _NO_LOSS:
+        if f1 >= least_f1:
             return
     logger.info("no text is skipped: the dev split cannot show that it is safe")
     model.config.skipping = None
