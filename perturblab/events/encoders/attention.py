@@ -30,7 +30,8 @@ class PlainAttention:
 
     def __call__(self, qkv: Tensor, dropout: float) -> Tensor:
         # A CPU's fused kernel has no dropout, and in bfloat16 takes twice as long as the plain products.
-        if qkv.is_cpu and (dropout or qkv.dtype == torch.bfloat16):
+        # Exported to ONNX, it becomes those products with several more passes over the scores.
+        if qkv.is_cpu and (dropout or qkv.dtype == torch.bfloat16 or torch.jit.is_tracing()):
             query, key, value = qkv.contiguous().unbind()
             return self._weigh((query * query.shape[-1] ** -0.5) @ key.transpose(2, 3), dropout) @ value
         query, key, value = qkv.unbind()
