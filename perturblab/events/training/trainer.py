@@ -172,9 +172,14 @@ def _evaluate(model: EventModel, dev: Sequence[Record], progress: Progress, tune
 
 
 def best_threshold(model: EventModel, dev: Sequence[Record], thresholds: Sequence[float]) -> tuple[float, float]:
-    """The character F1 and its threshold. Each is judged with its neighbours, since a small dev split is noisy."""
+    """The character F1 and its threshold. Each is judged with its neighbours, since a small dev split is noisy.
+
+    Of those that do about as well, the one nearest to half the F1 wins: it is the best for true probabilities.
+    """
     candidates = list(Extractor(model).candidates(dev))
     extractors = [Extractor(model, threshold) for threshold in thresholds]
     scores = [score(dev, [one.selected(*pair) for pair in candidates])["char"]["f1"] for one in extractors]
-    best = int(np.convolve(np.pad(scores, 1, "edge"), [1, 2, 1], "valid").argmax())
+    smoothed = np.convolve(np.pad(scores, 1, "edge"), [0.25, 0.5, 0.25], "valid")
+    close = np.flatnonzero(smoothed >= smoothed.max() - _NO_LOSS).tolist()
+    best = min(close, key=lambda index: abs(thresholds[index] - smoothed.max() / 2))
     return scores[best], thresholds[best]
