@@ -6,8 +6,10 @@ from hypothesis import strategies as st
 from sklearn.linear_model import LogisticRegression
 
 from perturblab.events.data.records import Argument, Event
+from perturblab.events.models.event_head import _judged_twice
 from perturblab.events.models.selection import select
 from perturblab.events.models.type_choice import TypeChooser
+from perturblab.events.models.windows import Mention, TokenEvent, TokenSpan, Window
 
 
 def exercise(start, confidence, *countries):
@@ -76,3 +78,27 @@ def test_the_chooser_equals_scikit_learns_logistic_regression():
     assert [chooser.choose([Event("甲")], lambda _, row=row: row, lambda *_: 0.5)[0].type for row in clues] == list(
         expected
     )
+
+
+def test_an_arguments_confidence_moves_halfway_to_its_second_judgement():
+    window = Window([5, 6, 7, 5, 8], 0, range(5))
+    claims = [
+        Mention(TokenSpan(0, 0), "甲", 0.6),
+        Mention(TokenSpan(1, 2), "甲", 0.4),
+        Mention(TokenSpan(4, 4), "乙", 0.8),
+    ]
+    apart = [
+        Mention(TokenSpan(3, 3), "甲", 0.2),
+        Mention(TokenSpan(2, 2), "甲", 1.0),
+        Mention(TokenSpan(4, 4), "甲", 1.0),
+    ]
+    (event,) = _judged_twice([TokenEvent("演习", None, claims)], apart, window)
+    # By the same words elsewhere, by an overlapping span, and by nothing in its role.
+    assert [one.confidence for one in event.mentions] == pytest.approx([0.4, 0.7, 0.4])
+
+
+def test_the_networks_belief_decides_where_the_clues_say_nothing():
+    chosen = TypeChooser([("甲", "乙")]).choose(
+        [Event("甲")], lambda _: {}, lambda _, name: 0.9 if name == "乙" else 0.1
+    )
+    assert chosen[0].type == "乙"

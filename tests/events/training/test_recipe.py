@@ -167,10 +167,20 @@ def test_the_best_fgm_on_dev_is_kept_and_a_finished_one_is_not_trained_again(run
     torch.testing.assert_close(*(load_file(tmp_path / name / "model.safetensors") for name in ("model", "alone")))
 
 
-@pytest.mark.parametrize(("tries", "reach"), [([0.696], (1, 2)), ([0.69, 0.7], None), ([0.69, 0.69], "off")])
-def test_a_model_skips_only_where_dev_shows_no_loss(run, monkeypatch, tries, reach):
+@pytest.mark.parametrize(
+    ("skip", "tries", "reach"),
+    [(True, [0.696], (1, 2)), (True, [0.69, 0.7], None), (True, [0.69, 0.69], "off"), (0.02, [0.69], (1, 2))],
+)
+def test_a_model_skips_only_where_dev_shows_no_loss(run, monkeypatch, skip, tries, reach):
     scripted(monkeypatch, 0.7, *tries)
-    assert getattr(run(skip=True, evaluations=1, max_steps=1).model.config.skipping, "reach", "off") == reach
+    assert getattr(run(skip=skip, evaluations=1, max_steps=1).model.config.skipping, "reach", "off") == reach
+
+
+@pytest.mark.parametrize(("lead", "expected"), [(0.004, 0.35), (0.05, 0.1)])
+def test_among_thresholds_that_do_alike_the_one_nearest_half_the_f1_wins(span_model, monkeypatch, lead, expected):
+    scores = iter([0.7 + lead, *[0.7] * 4])
+    monkeypatch.setattr(trainer, "score", lambda *_: {"char": {"f1": next(scores)}})
+    assert trainer.best_threshold(Extractor.load(span_model).model, DEV, [0.1, 0.2, 0.35, 0.5, 0.6])[1] == expected
 
 
 def at_sea(records):
