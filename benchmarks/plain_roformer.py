@@ -76,7 +76,7 @@ class PlainRoFormer(nn.Module):
         flat = [window for of_record in windows for window in of_record]
         paths = []
         for start in range(0, len(flat), batch_size):
-            _, ids, mask, _ = self.batch(flat[start : start + batch_size])
+            _, ids, mask, *_ = self.batch(flat[start : start + batch_size])
             paths += self.crf.decode(self(ids, mask), mask[:, 2:])
         found = (self.events(path, [1.0] * len(path)) for path in paths)
         for record, tokens, of_record in zip(records, tokenized, windows, strict=True):

@@ -118,7 +118,7 @@ class EventHead(SpanHead):
         loss = self.argument_loss(scores, as_indices(sorted(gold), mask.device), windows)
         for of_window, window in zip(self.kinds(features), windows, strict=True):
             for event in window.events:
-                rivals, votes, _ = self._type_votes(of_window, event)
+                rivals, votes = self._type_votes(of_window, event)
                 loss = loss - _TYPE_LOSS * votes[:, rivals.index(event.type)].sum()
         return loss + super().loss_of(features, mask, windows)
 
@@ -163,25 +163,19 @@ class EventHead(SpanHead):
         by_chance = sorted(mentions, key=lambda one: one.confidence)
         return list({_words(one, window): one for one in by_chance}.values())
 
-    def _type_votes(self, kinds: Tensor, event: TokenEvent) -> tuple[tuple[str, ...], Tensor, Tensor]:
-        """The event's rival types, their log probabilities at its trigger and each argument, and each vote's weight."""
+    def _type_votes(self, kinds: Tensor, event: TokenEvent) -> tuple[tuple[str, ...], Tensor]:
+        """The event's rival types, and their log probabilities at its trigger and at each argument."""
         rivals = self.groups[self.labels[event.type]]
         places = [event.trigger.first + 1 if event.trigger else 0, *(one.span.first + 1 for one in event.mentions)]
-        votes = kinds[places][:, [self.type_names.index(name) for name in rivals]].log_softmax(1)
-        return (
-            rivals,
-            votes,
-            votes.new_tensor([_TRIGGER_VOTES * event.confidence, *(one.confidence for one in event.mentions)]),
-        )
+        return rivals, kinds[places][:, [self.type_names.index(name) for name in rivals]].log_softmax(1)
 
-    def _typed(self, kinds: Tensor, event: TokenEvent) -> list[TokenEvent]:
-        """The event under each rival type, with that type's share of its confidence. The first has the arguments."""
-        rivals, votes, weights = self._type_votes(kinds, event)
-        shares = (weights @ votes / weights.sum()).softmax(0).tolist()
-        return [
-            TokenEvent(name, event.trigger, event.mentions * (name == event.type), event.confidence * share)
-            for name, share in zip(rivals, shares, strict=True)
-        ]
+    def _typed(self, kinds: Tensor, event: TokenEvent) -> Iterator[TokenEvent]:
+        """The event under each rival type, with that type's share of every confidence."""
+        rivals, votes = self._type_votes(kinds, event)
+        weights = torch.tensor([_TRIGGER_VOTES * event.confidence, *(one.confidence for one in event.mentions)])
+        for name, share in zip(rivals, (weights @ votes / weights.sum()).softmax(0).tolist(), strict=True):
+            mentions = [one._replace(confidence=share * one.confidence) for one in event.mentions]
+            yield TokenEvent(name, event.trigger, mentions, share * event.confidence)
 
 
 def _judged_twice(events: list[TokenEvent], apart: list[Mention], window: Window) -> list[TokenEvent]:

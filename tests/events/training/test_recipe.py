@@ -209,6 +209,18 @@ def test_the_event_head_gives_each_trigger_one_type_and_skips_what_dev_allows(ru
     assert extractor.model.windows("岚国海军在北港。")[1] == []
 
 
+def test_the_event_head_tells_rival_types_apart_without_triggers(run):
+    def bare(records):
+        return [
+            replace(one, events=tuple(replace(event, trigger="", trigger_start=None) for event in one.events))
+            for one in at_sea(records)
+        ]
+
+    extractor = run(records=bare(toy_records(200)), dev=bare(DEV), head="event", epochs=4)
+    found = extractor.extract_records(bare(toy_records(30, seed=2)))
+    assert {"海上", "空中"} <= {event.type for one in found for event in one.events}
+
+
 def test_types_that_share_a_trigger_are_no_rivals():
     (record,) = at_sea([toy_record("one", [("演习", "岚国", "海军", "北港")])])
     schema = dict.fromkeys(["海上", "空中"], SCHEMA["演习"]) | {"访问": SCHEMA["访问"]}
