@@ -290,7 +290,7 @@ stages:
     do:
       desc: Turn the crawled corpus into a table of events
       cmd: >-
-        python -m stages.extract ${key} work/news/corpus.jsonl
+        python -m stages.extract ${key} work/news/corpus.jsonl work/events/extracted/${key}.articles.jsonl
         work/events/extracted/${key}.jsonl work/events/extracted/${key}.csv
       deps:
         - stages/extract.py
@@ -302,6 +302,7 @@ stages:
         - device
         - events.extractions.${key}
       outs:
+        - work/events/extracted/${key}.articles.jsonl
         - work/events/extracted/${key}.jsonl
         - work/events/extracted/${key}.csv
 

@@ -90,7 +90,7 @@ events:
 
 exercises:  # the table of real exercises, work/events/exercises; see docs/exercises.md
   # JsEE has the best labels of each article: corrected, else given, else the machine's. Or name the rules' alone,
-  # work/events/prelabel/labelled.jsonl, a model's, work/events/extracted/NAME.jsonl, or a labelled file of your own.
+  # work/events/prelabel/labelled.jsonl, a model's, work/events/extracted/NAME.articles.jsonl, or a file of your own.
   labels: work/events/jsee/labelled.jsonl
 
 vision:

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from perturblab.core.files import write_json
-from perturblab.events.data.formats import write_records
+from perturblab.events.data.formats import read_labelled, read_records, write_records
 from perturblab.events.data.schema import write_schema
 from stages import adapt, extract, train
 from tests.events.tiny import QUICK, SCHEMA, toy_records
@@ -37,6 +37,9 @@ def test_params_alone_reach_an_adapted_student_and_its_table(checkpoint, span_mo
     train.main("student", 0, data, Path("student"), Path("curve.json"))
     weights = json.loads(Path("student/extractor.json").read_bytes())["model"]["weights"]
     assert weights.endswith("1 of 2 layers, adapted for 2 steps; also taught on 40 texts that span labelled")
-    extract.main("all", corpus, Path("events.jsonl"), Path("events.csv"))
+    extract.main("all", corpus, Path("articles.jsonl"), Path("events.jsonl"), Path("events.csv"))
     found = [json.loads(line) for line in Path("events.jsonl").read_bytes().splitlines()]
     assert min(event["confidence"] for event in found) >= 0.3
+    articles = list(read_labelled(Path("articles.jsonl")))  # as the stage `exercises` reads them
+    assert [one.text for one in articles] == [one.text for one in read_records(corpus)]
+    assert [event.trigger for one in articles for event in one.events] == [event["trigger"] for event in found]
