@@ -20,7 +20,7 @@ from perturblab.vision.models.runtime import seeded, tune_process
 MOBILENET, RESNET, VIT = "mobilenetv2_100.ra_in1k", "resnet50.tv_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
 OUT = Path("work/detector_suite")
 _LARGE = {"pairs": 100, "edit_images": 100}
-_SMALL = {"pairs": 30, "edit_images": 20, "clean_images": 100, "tuning_images": 30}
+_SMALL = {"pairs": 30, "edit_images": 10, "clean_images": 80, "tuning_images": 20}
 _TRAINED_ON = 1200
 
 

@@ -18,8 +18,8 @@ from perturblab.vision.evaluation.samples import AttackSamples
 def cam_row(detector: CamDetector, samples: AttackSamples, key: dict[str, str]) -> Row:
     """Table 2, with the strength tuned on the pairs as in the paper, and (`_apart`) as the detector was fitted."""
     assert detector.strength is not None
-    values = _outcome(detector, samples, detector.tune(samples.twins, samples.twins.labels, detector.strength))
-    values |= {f"{figure}_apart": value for figure, value in _outcome(detector, samples, detector.strength).items()}
+    values = outcome(detector, samples, detector.tune(samples.twins, samples.twins.labels, detector.strength))
+    values |= {f"{figure}_apart": value for figure, value in outcome(detector, samples, detector.strength).items()}
     note = _note(detector, detector.cam.layer and f"layer {detector.cam.layer}")
     return Row("cam", key, values, samples.basis, note)
 
@@ -33,14 +33,14 @@ def study_rows(
     for layer in _layers(detector, settings):
         varied = _varied(detector, layer=layer)
         shape = varied.cam.tap(samples.twins.pixels(slice(1)))[1].shape[1:]
-        values = _outcome(varied, samples) | {"channels": shape[0], "height": shape[1]}
+        values = outcome(varied, samples) | {"channels": shape[0], "height": shape[1]}
         yield Row("cam_layers", key | {"layer": layer}, values, samples.basis, _note(varied, "×".join(map(str, shape))))
     for ospa in sorted(set(settings.ospa)):
-        values, note = _outcome(_varied(detector, ospa=ospa), samples), _note(detector, f"layer {detector.cam.layer}")
+        values, note = outcome(_varied(detector, ospa=ospa), samples), _note(detector, f"layer {detector.cam.layer}")
         yield Row("ospa", key | {"target": f"{ospa:g}"}, values, samples.basis, note)
 
 
-def _outcome(detector: CamDetector, samples: AttackSamples, strength: float | None = None) -> dict[str, float]:
+def outcome(detector: CamDetector, samples: AttackSamples, strength: float | None = None) -> dict[str, float]:
     """The shares of clean labels kept, true labels restored and adversarial labels changed, over all draws."""
     labels = samples.twins.labels
     strength = strength or detector.tune(samples.twins, labels)

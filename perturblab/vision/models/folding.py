@@ -3,6 +3,7 @@
 import copy
 import logging
 import math
+import operator
 from typing import Any
 
 import torch
@@ -17,18 +18,18 @@ _CEILINGS = {nn.ReLU: math.inf, F.relu: math.inf, torch.relu: math.inf, nn.ReLU6
 
 
 def fold(network: nn.Module, probe: Tensor, expected: Tensor) -> nn.Module:
-    """The network with batch norms and ReLUs folded into its convolutions. The network itself is left unchanged.
+    """The network with batch norms, residual sums and ReLUs folded into its convolutions. It is left unchanged itself.
 
     One that cannot be traced, or whose graph does not give the expected logits, only gets faster linear layers.
     """
-    for rewrite in (_traced, _with_frozen_linears):
+    for rewrite in (lambda: _traced(network, probe), lambda: _with_frozen_linears(network)):
         try:
-            folded = rewrite(network)
+            folded = rewrite()
             logits = unwrapped(folded(probe))
             torch.testing.assert_close(logits, expected, rtol=0, atol=1e-4 * expected.abs().max().item())
             return folded.eval()
         except Exception as error:  # tracing and copying run the model's own code
-            logger.debug("the network is not rewritten by %s: %s", rewrite.__name__, error)
+            logger.debug("a rewrite of the network failed: %s", error)
     return network
 
 
@@ -37,9 +38,10 @@ def unwrapped(output: Any) -> Any:
     return output if isinstance(output, Tensor) else getattr(output, "logits", output)
 
 
-def _traced(network: nn.Module) -> nn.Module:
+def _traced(network: nn.Module, probe: Tensor) -> nn.Module:
     root = nn.Sequential(network)  # hides optional arguments from the tracer
     folded = fx.GraphModule(root, _Tracer().trace(root))
+    _Shapes(folded).run(probe.clone())
     _freeze_layers(folded)
     _fuse(folded)
     folded.delete_all_unused_submodules()
@@ -56,6 +58,13 @@ def _with_frozen_linears(network: nn.Module) -> nn.Module:
 class _Tracer(fx.Tracer):
     def is_leaf_module(self, module: nn.Module, name: str) -> bool:
         return _is_timm_norm(module) or super().is_leaf_module(module, name)
+
+
+class _Shapes(fx.Interpreter):
+    def run_node(self, n: fx.Node) -> Any:
+        result = super().run_node(n)
+        n.meta["shape"] = getattr(result, "shape", None)
+        return result
 
 
 def _freeze_layers(folded: fx.GraphModule) -> None:
@@ -81,7 +90,7 @@ def _freeze_layers(folded: fx.GraphModule) -> None:
                 with folded.graph.inserting_after(node):
                     activation = folded.graph.call_module(add(node, layer.act))
                 node.replace_all_uses_with(activation)
-                activation.args = (node,)
+                activation.args, activation.meta = (node,), node.meta
 
 
 def _fuse(folded: fx.GraphModule) -> None:
@@ -90,13 +99,25 @@ def _fuse(folded: fx.GraphModule) -> None:
         while isinstance(conv, FusedConv) and conv.ceiling is None and len(node.users) == 1:
             (user,) = node.users
             follower = _layer(folded, user)
-            if isinstance(follower, Affine):
+            ceiling = _CEILINGS.get(user.target if follower is None else type(follower))
+            if isinstance(follower, Affine) and len(node.args) == 1:
                 conv.absorb(follower)
-            elif ceiling := _CEILINGS.get(user.target if follower is None else type(follower)):
+            elif shortcut := _shortcut(node, user):
+                user.prepend(node)
+                node.args = (*node.args, shortcut)
+            elif ceiling == math.inf or (ceiling and len(node.args) == 1):  # oneDNN has no ReLU6 after a sum
                 conv.ceiling = ceiling
             else:
                 break
-            _bypass(user)
+            user.replace_all_uses_with(node)
+            folded.graph.erase_node(user)
+
+
+def _shortcut(conv: fx.Node, user: fx.Node) -> fx.Node | None:
+    """What `user` adds to the convolution's output, if it has the same shape."""
+    others = [node for node in user.all_input_nodes if node is not conv]
+    is_sum = user.target in (operator.add, torch.add) and not user.kwargs and len(conv.args) == len(others) == 1
+    return others[0] if is_sum and others[0].meta["shape"] == conv.meta["shape"] else None
 
 
 def _is_timm_norm(layer: Any) -> bool:

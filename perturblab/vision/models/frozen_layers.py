@@ -29,7 +29,7 @@ class Affine(nn.Module):
 
 
 class FusedConv(nn.Module):
-    """A convolution, with the batch norm and the ReLU or ReLU6 that follow it, in one pass over memory."""
+    """A convolution, with the batch norm, residual sum and ReLU or ReLU6 that follow it, in one pass over memory."""
 
     weight: Tensor
     bias: Tensor
@@ -49,14 +49,15 @@ class FusedConv(nn.Module):
         self.weight = self.weight * norm.scale[:, None]
         self.bias = self.bias * norm.scale.flatten() + norm.shift.flatten()
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if _HAS_ONEDNN and x.is_cpu and len(x):
             autocast = torch.is_autocast_enabled("cpu")
             if not autocast and x.dtype == torch.float32:
-                return _OneDnnConv.apply(x, self)
+                return _OneDnnConv.apply(x, shortcut, self)
             if autocast and not x.requires_grad:
-                return _convolve(x.to(torch.get_autocast_dtype("cpu")), self)
+                return _convolve(x.to(torch.get_autocast_dtype("cpu")), shortcut, self)
         y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
+        y = y if shortcut is None else y + shortcut
         return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
 
 
@@ -90,21 +91,26 @@ class _OneDnnLinear(torch.autograd.Function):
 _packed: WeakKeyDictionary[FusedConv, dict[str, Tensor]] = WeakKeyDictionary()
 
 
-def _convolve(x: Tensor, conv: FusedConv) -> Tensor:
+def _convolve(x: Tensor, shortcut: Tensor | None, conv: FusedConv) -> Tensor:
     """Calls the fused channels-last kernel that torch.compile would, without its compiler and its minutes of start."""
     x = x.contiguous(memory_format=torch.channels_last)
     geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
     packed = _packed.setdefault(conv, {})
     if (key := str(x.dtype)) not in packed:
         packed[key] = torch.ops.mkldnn._reorder_convolution_weight(conv.weight.to(x.dtype), *geometry, x.shape)
-    activation = _ONEDNN_ACTIVATIONS[conv.ceiling]
-    return torch.ops.mkldnn._convolution_pointwise(x, packed[key], conv.bias.to(x.dtype), *geometry, *activation, "")
+    layer, (name, bounds) = (packed[key], conv.bias.to(x.dtype), *geometry), _ONEDNN_ACTIVATIONS[conv.ceiling]
+    if shortcut is None:
+        return torch.ops.mkldnn._convolution_pointwise(x, *layer, name, bounds, "")
+    shortcut = shortcut.to(x.dtype, memory_format=torch.channels_last)
+    return torch.ops.mkldnn._convolution_pointwise.binary(
+        x, shortcut, *layer, "add", None, conv.ceiling and name, bounds, ""
+    )
 
 
 class _OneDnnConv(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, conv: FusedConv) -> Tensor:
-        y = _convolve(x, conv)
+    def forward(ctx: Any, x: Tensor, shortcut: Tensor | None, conv: FusedConv) -> Tensor:
+        y = _convolve(x, shortcut, conv)
         ctx.conv, ctx.shape = conv, x.shape
         if conv.ceiling is not None:
             ctx.save_for_backward(y)
@@ -112,21 +118,24 @@ class _OneDnnConv(torch.autograd.Function):
 
     @staticmethod
     @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        conv = ctx.conv
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor | None, None]:
         grad = grad.contiguous(memory_format=torch.channels_last)
-        if conv.ceiling is not None:
-            grad = torch.ops.aten.hardtanh_backward(grad, *ctx.saved_tensors, 0, conv.ceiling)
-        reach = [dilation * (side - 1) for dilation, side in zip(conv.dilation, conv.weight.shape[2:], strict=True)]
-        padding = [far - near for far, near in zip(reach, conv.padding, strict=True)]
-        if conv.stride != (1, 1) or min(padding) < 0:
-            like = torch.empty(ctx.shape, memory_format=torch.channels_last)
-            arguments = (conv.stride, conv.padding, conv.dilation, False, [0, 0], conv.groups, [True, False, False])
-            return torch.ops.aten.convolution_backward(grad, like, conv.weight, None, *arguments)[0], None
-        # At stride 1, the gradient is a convolution with the kernel mirrored, and its inputs and outputs swapped.
-        geometry = (padding, conv.stride, conv.dilation, conv.groups)
-        packed = _packed[conv]
-        if "backward" not in packed:
-            mirrored = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3).contiguous()
-            packed["backward"] = torch.ops.mkldnn._reorder_convolution_weight(mirrored, *geometry, grad.shape)
-        return torch.ops.mkldnn._convolution_pointwise(grad, packed["backward"], None, *geometry, "none", [], ""), None
+        if ctx.conv.ceiling is not None:
+            grad = torch.ops.aten.hardtanh_backward(grad, *ctx.saved_tensors, 0, ctx.conv.ceiling)
+        return _input_gradient(grad, ctx.shape, ctx.conv), grad if ctx.needs_input_grad[1] else None, None
+
+
+def _input_gradient(grad: Tensor, shape: torch.Size, conv: FusedConv) -> Tensor:
+    reach = [dilation * (side - 1) for dilation, side in zip(conv.dilation, conv.weight.shape[2:], strict=True)]
+    padding = [far - near for far, near in zip(reach, conv.padding, strict=True)]
+    if conv.stride != (1, 1) or min(padding) < 0:
+        like = torch.empty(shape, memory_format=torch.channels_last)
+        arguments = (conv.stride, conv.padding, conv.dilation, False, [0, 0], conv.groups, [True, False, False])
+        return torch.ops.aten.convolution_backward(grad, like, conv.weight, None, *arguments)[0]
+    # At stride 1, the gradient is a convolution with the kernel mirrored, and its inputs and outputs swapped.
+    geometry = (padding, conv.stride, conv.dilation, conv.groups)
+    packed = _packed[conv]
+    if "backward" not in packed:
+        mirrored = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3).contiguous()
+        packed["backward"] = torch.ops.mkldnn._reorder_convolution_weight(mirrored, *geometry, grad.shape)
+    return torch.ops.mkldnn._convolution_pointwise(grad, packed["backward"], None, *geometry, "none", [], "")

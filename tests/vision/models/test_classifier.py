@@ -1,4 +1,5 @@
 import copy
+import operator
 
 import numpy as np
 import pytest
@@ -63,6 +64,28 @@ def test_folding_keeps_logits_and_gradients(classifier, device):
     with full_precision(moved.device):
         torch.testing.assert_close(logits_and_gradient(moved, images.to(device)), expected, rtol=1e-4, atol=1e-4)
     assert moved.fingerprint == classifier.fingerprint
+
+
+@pytest.mark.parametrize("after", [nn.Identity(), nn.ReLU(), nn.ReLU6(), nn.BatchNorm2d(4).eval()])
+@pytest.mark.parametrize("shortcut", ["input", "branch", "broadcast", "itself"])
+def test_residual_sums_keep_logits_and_gradients(after, shortcut):
+    class Residual(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.stem, self.main, self.branch = nn.Conv2d(3, 4, 1), nn.Conv2d(4, 4, 3, 1, 1), nn.Conv2d(4, 4, 1)
+            self.after = after
+
+        def forward(self, images):
+            y = self.main(x := self.stem(20 * images))
+            added = {"input": x, "itself": y, "broadcast": x.mean((2, 3), keepdim=True)}.get(shortcut)
+            return self.after(y + (self.branch(x) if added is None else added)).mean((2, 3))
+
+    torch.manual_seed(0)
+    network, images = Residual(), torch.rand(2, 3, 4, 5)
+    classifier = Classifier(network, Preprocessing((4, 5)))
+    sums = [node for node in classifier.folded.graph.nodes if node.target is operator.add]
+    assert len(sums) == (shortcut in ("broadcast", "itself"))
+    torch.testing.assert_close(logits_and_gradient(classifier, images), logits_and_gradient(network, images))
 
 
 @pytest.mark.parametrize("traceable", [True, False])

@@ -1,0 +1,59 @@
+"""The CAM paper's Tables 1 and 2, on the weights nearest its own. A stopped run resumes."""
+
+import copy
+from pathlib import Path
+from typing import Any
+
+import perturblab as pl
+from benchmarks.measure import record
+from perturblab.core.console import run_script
+from perturblab.core.runtime import choose_device
+from perturblab.settings.attacks import AttackSettings, TuningSettings
+from perturblab.settings.detect import NAMED_DETECTORS, SampleSizes
+from perturblab.vision.attacks.attacker import Attacker, build_attack
+from perturblab.vision.attacks.tuning import tune
+from perturblab.vision.data.clean_set import CleanSet
+from perturblab.vision.data.cleaning import clean_set
+from perturblab.vision.detectors.cache import ImageCache
+from perturblab.vision.detectors.cam import CamDetector
+from perturblab.vision.detectors.lookup import build_detector
+from perturblab.vision.evaluation.cam_tables import outcome
+from perturblab.vision.evaluation.samples import BenchmarkImages
+from perturblab.vision.models.runtime import seeded, tune_process
+
+ATTACKS = ("fgsm_linf", "bim_linf", "pgd_l1", "pgd_l2", "cw_linf", "cw_l2")
+OUT = Path("work/paper_table")
+
+
+def main(images: Path, out: Path = OUT, model: str = "resnet50.tv_in1k", pairs: int = 100, draws: int = 10) -> None:
+    """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on."""
+    classifier = pl.load_classifier(model, tune_process(choose_device()))
+    clean = clean_set(classifier, images, out / "clean", limit=2 * pairs, tuning_share=0)
+    pair_sets = {name: _pair_set(classifier, clean, name, pairs, out / name) for name in ATTACKS}
+    samples = BenchmarkImages(classifier, clean, pair_sets, SampleSizes(control_pairs=0), pairs).attacks
+    cache, table = ImageCache.for_model(classifier, out / "cache.npz"), dict[str, dict[str, Any]]()
+    for name in (name for name, options in NAMED_DETECTORS.items() if options["method"] == "cam"):
+        detector, strength = build_detector(classifier, f"{name},draws={draws}"), None
+        assert isinstance(detector, CamDetector)
+        detector.image_cache = cache
+        for attack, one in samples.items():
+            strength = detector.tune(one.twins, one.twins.labels, strength)
+            table.setdefault(name, {"note": detector.note})[attack] = outcome(detector, one, strength)
+            cache.write(out / "cache.npz", unused=True)
+    attacks = {name: one.summary() for name, one in pair_sets.items()}
+    record(f"paper_table-{model}", {"data": clean.basis(0).data, "draws": draws, "attacks": attacks, "table": table})
+
+
+def _pair_set(model: pl.Classifier, clean: CleanSet, name: str, pairs: int, out: Path) -> pl.PairSet:
+    if (out / "pairs.json").is_file() and "attempted" in (out / "pairs.json").read_text(encoding="utf-8"):
+        return pl.PairSet(out, clean)
+    tuned_on = copy.copy(clean)
+    tuned_on.tuning = ~clean.tuning
+    with seeded(0, model.device):
+        attacker = Attacker(build_attack(model, AttackSettings(method=name)), tuned_on)
+        strength = tune(attacker, TuningSettings(images=pairs // 2)).strength
+    return pl.attack(model, clean, name, pairs=pairs, strength=strength, out=out)
+
+
+if __name__ == "__main__":
+    run_script(main)
