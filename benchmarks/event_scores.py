@@ -1,8 +1,9 @@
 """Train and score the event systems on real data: `python -m benchmarks.event_scores DATA WORK [--only PATTERN]...`.
 
 DATA holds jsee817/, jsee/, duee/ and news/huanqiu.jsonl. WORK keeps models and predictions. Each score enters
-results/event_scores.json as soon as it is known. A run that stands there with its present settings is not repeated,
-and a killed one goes on where it was. All runs take about two days on one core.
+results/event_scores.json as soon as it is known, and its tallies by document enter results/event_tallies, so that the
+paired tests need no WORK. A run that stands there with its present settings is not repeated, and a killed one goes on
+where it was. All runs take about a day on one core.
 """
 
 import json
@@ -10,20 +11,23 @@ import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
 from functools import cache
+from itertools import combinations
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.measure import RESULTS
 from perturblab.core.console import print_json, run_script
-from perturblab.core.files import write_json
-from perturblab.core.results import Basis
+from perturblab.core.files import atomic_path, write_json
 from perturblab.events.data.datasets import SplitDataset, split_dataset
 from perturblab.events.data.formats import read_labelled, read_records, write_records
 from perturblab.events.data.records import Record
 from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.tuning import tune_process
-from perturblab.events.results.significance import System, significance_rows
 from perturblab.events.scoring import score
+from perturblab.events.scoring.scores import answers_to, count, read_gold
+from perturblab.events.scoring.statistics import Tallies, holm, paired_test
 from perturblab.events.training import trainer
 from perturblab.events.training.adaptation import adapt
 from perturblab.events.training.seen import Seen
@@ -37,13 +41,16 @@ LABELS = {"jsee817": "model-labelled", "duee": "Baidu's annotators; trained on a
 
 ON_CPU = {"learning_rate": 1e-4, "freeze_embeddings": True, "attention_dropout": False, "averaging": 0.99}
 BRIEF = ON_CPU | {"layers": 3, "max_tokens": 512, "epochs": 3, "evaluations": 3}
-CONVERGED = BRIEF | {"epochs": 20, "evaluations": 20, "patience": 3}
-SENTENCES = {"batch_size": 8, "max_tokens": 256}
+CONVERGED = BRIEF | {"learning_rate": 2e-4, "batch_size": 4, "epochs": 8, "evaluations": 8, "patience": 2}
+SENTENCES = {"batch_size": 16, "max_tokens": 256}
 ADAPTED: dict[str, Any] = {"adapt": {}}
-FGM = {"fgm": [{"epsilon": size, "clean_loss": clean} for size in (0.5, 0.2) for clean in (False, True)]}
+FGM = {
+    "paper": {"epsilon": 0.5},
+    "with_clean_loss": {"epsilon": 0.5, "clean_loss": True},
+    "small_step": {"epsilon": 0.15},
+}
 WHOLE = {"max_tokens": 2048}
-ARTICLES = ON_CPU | {"learning_rate": 4e-5, "epochs": 4, "evaluations": 4}
-DEEP = ON_CPU | SENTENCES | {"learning_rate": 4e-5, "epochs": 3, "evaluations": 6}
+DEEP = ON_CPU | SENTENCES | {"learning_rate": 6e-5, "epochs": 3, "evaluations": 6}
 
 
 @dataclass(frozen=True)
@@ -57,16 +64,12 @@ class Run:
 
 RUNS = {
     "recipe": Run("jsee817", "exercises"),
-    "deep/span": Run("jsee817", "span", ARTICLES | {"max_tokens": 512, "threshold": "dev"}),
-    "deep/exercises": Run("jsee817", "exercises", ARTICLES | {"layers": None, "frozen_layers": 0}),
     "brief/bert_crf": Run("jsee817", "bert_crf", BRIEF),
-    "brief/roformer_fc": Run("jsee817", "roformer_fc", BRIEF | ADAPTED),
-    "brief/roformer_crf": Run("jsee817", "roformer_crf", BRIEF | ADAPTED),
     "student": Run("jsee817", "exercises_small", teacher="recipe"),
     **{f"table4/bert_crf/{seed}": Run("jsee817", "bert_crf", CONVERGED, seed) for seed in range(3)},
     **{
-        f"table4/roformer_fc/{seed}": Run("jsee817", "roformer_fc", CONVERGED | ADAPTED | FGM, seed)
-        for seed in range(3)
+        f"table4/roformer_fc_{name}/0": Run("jsee817", "roformer_fc", CONVERGED | ADAPTED | {"fgm": fgm})
+        for name, fgm in FGM.items()
     },
     "table4/nezha_crf": Run("jsee817", "nezha_crf", CONVERGED | ADAPTED),
     "table4/roformer_crf": Run("jsee817", "roformer_crf", CONVERGED | ADAPTED),
@@ -74,7 +77,7 @@ RUNS = {
     "duee/bert_crf": Run("duee", "bert_crf", CONVERGED | SENTENCES),
     "duee/nezha_crf": Run("duee", "nezha_crf", CONVERGED | SENTENCES | ADAPTED),
     "duee/roformer_crf": Run("duee", "roformer_crf", CONVERGED | SENTENCES | ADAPTED),
-    "duee/roformer_fc": Run("duee", "roformer_fc", CONVERGED | SENTENCES | ADAPTED | FGM),
+    "duee/roformer_fc": Run("duee", "roformer_fc", CONVERGED | SENTENCES | ADAPTED),
     "duee_deep/bert_crf": Run("duee", "bert_crf", DEEP),
     "duee_deep/recipe": Run("duee", "exercises", DEEP | {"head": "event", "layers": None, "frozen_layers": 0}),
 }
@@ -90,7 +93,7 @@ def main(data: Path, work: Path, only: list[str] | None = None) -> None:
         if _recorded().get(name, {}).get("settings") != settings:
             figures = {"settings": settings, "seed": run.seed} | _train(name, run, data, work)
             _record(name, figures | _test(name, run, data, work))
-    _compare(data, work)
+    _compare()
 
 
 @cache
@@ -122,6 +125,9 @@ def _test(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
     model = work / name / "model"
     extractor, test = Extractor.load(model), splits(run.data, data).splits["test"]
     write_records(work / name / "test.jsonl", found := extractor.extract_records(test))
+    gold = read_gold(test)
+    with atomic_path(_tallies_file(name)) as partial, partial.open("wb") as file:
+        np.save(file, count(gold, [answers_to(gold, found)]).measures["char"])
     figures = {"threshold": extractor.threshold, "test": _scores(test, found)}
     if run.data == "jsee817" and run.system.startswith("exercises"):
         seen = Seen.of_models(model).continued([])
@@ -138,17 +144,24 @@ def _scores(gold: list[Record], found: list[Record]) -> dict[str, Any]:
     return {"documents": len(gold)} | {name: round(value, 4) for name, value in figures.items()}
 
 
-def _compare(data: Path, work: Path) -> None:
-    """Paired tests within each group of runs, over the seeds whose predictions WORK holds."""
-    groups: dict[tuple[str, str], dict[str, list[Path]]] = {}
-    for name, run in RUNS.items():
-        if "/" in name and (predictions := work / name / "test.jsonl").is_file():
+def _compare() -> None:
+    """Paired tests within each group of runs, over the seeds that have run."""
+    groups: dict[str, dict[str, list[Tallies]]] = {}
+    for name in RUNS:
+        if "/" in name and _tallies_file(name).is_file():
             group, system, *_ = name.split("/")
-            groups.setdefault((group, run.data), {}).setdefault(system, []).append(predictions)
-    for (group, dataset), runs in groups.items():
-        systems = {system: System(files, Basis(dataset, LABELS[dataset], system, 0)) for system, files in runs.items()}
-        for row in significance_rows(dataset, splits(dataset, data).splits["test"], systems):
-            _record(f"{group}: {row.key['system']} against {row.key['against']}", dict(row.values))
+            groups.setdefault(group, {}).setdefault(system, []).append(np.load(_tallies_file(name)))
+    for group, seeds in groups.items():
+        tests = {
+            f"{group}: {system} against {other}": paired_test(*map(np.concatenate, (seeds[system], seeds[other])), 0, 0)
+            for other, system in combinations(seeds, 2)
+        }
+        for name, adjusted in zip(tests, holm([test["p_value"] for test in tests.values()]), strict=True):
+            _record(name, tests[name] | {"p_holm": adjusted})
+
+
+def _tallies_file(name: str) -> Path:
+    return RESULTS / "event_tallies" / f"{name.replace('/', '-')}.npy"
 
 
 def _recorded() -> dict[str, Any]:

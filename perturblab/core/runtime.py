@@ -2,9 +2,11 @@
 
 import os
 import random
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 import torch
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from perturblab.core.errors import InputError
 
@@ -27,6 +29,23 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def with_float64(device: torch.device) -> torch.device:
+    """Where to compute in float64, which MPS lacks."""
+    return device if device.type == "cuda" else torch.device("cpu")
+
+
+def attention_kernels(device: torch.device) -> AbstractContextManager[object]:
+    """On CUDA, the kernels that attention may use. cuDNN's is left out: it compiles anew for every length.
+
+    The fused kernels add their gradients up in any order, unless determinism is strict, which refuses other layers.
+    """
+    if device.type != "cuda":
+        return nullcontext()
+    is_repeatable = torch.are_deterministic_algorithms_enabled() and torch.is_grad_enabled()
+    fused = [] if is_repeatable else [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION]
+    return sdpa_kernel([*fused, SDPBackend.MATH])
 
 
 def seed_everything(seed: int) -> None:

@@ -9,6 +9,7 @@ import subprocess
 import sys
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
 import requests
@@ -31,7 +32,8 @@ def free_ports():
 def serving(folder):
     env = {name: value for name, value in os.environ.items() if not name.startswith("PREFECT_")}
     command = [sys.executable, "-m", "perturblab", "serve"]
-    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as server:
+    heed_ctrl_c = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a background job inherits its being ignored
+    with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, preexec_fn=heed_ctrl_c) as server:
         try:
             yield json.loads(server.stdout.readline())["ui"] + "/api"
         finally:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from perturblab.core.errors import InputError
+from perturblab.core.runtime import attention_kernels
 from perturblab.events.encoders.base import Checkpoint, Encoder
 
 # An "implementation" can name a kernel on the hub, which transformers would fetch and run.
@@ -31,7 +32,8 @@ class AutoEncoder(Encoder):
         return self.network.get_input_embeddings()(ids)
 
     def forward(self, embedded: Tensor, mask: Tensor) -> Tensor:
-        return self.network(inputs_embeds=embedded, attention_mask=mask.long(), return_dict=True).last_hidden_state
+        with attention_kernels(embedded.device):
+            return self.network(inputs_embeds=embedded, attention_mask=mask.long(), return_dict=True).last_hidden_state
 
     def word_table(self) -> Tensor:
         return self.network.get_input_embeddings().weight

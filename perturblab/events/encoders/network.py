@@ -12,17 +12,14 @@ import torch
 from pydantic import BaseModel, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.utils.rnn import pad_sequence
 
 from perturblab.core.errors import InputError
-from perturblab.core.runtime import has_bfloat16
+from perturblab.core.runtime import attention_kernels, has_bfloat16
 from perturblab.events.encoders.attention import Dropout, PlainAttention, RelativeAttention, RotaryAttention
 from perturblab.events.encoders.base import Checkpoint, Encoder
 from perturblab.events.encoders.weights import read_weights
 
-# cuDNN's kernel is left out: it compiles anew for every length.
-_KERNELS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
@@ -130,7 +127,7 @@ class Transformer(Encoder):
 
     def through(self, layers: slice, hidden: Tensor, mask: Tensor) -> Tensor:
         attend = self.attention(mask)
-        with sdpa_kernel(_KERNELS):
+        with attention_kernels(hidden.device):
             for layer in list(self.layers)[layers]:
                 hidden = layer(hidden, attend)
         return hidden

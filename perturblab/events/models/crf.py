@@ -7,6 +7,8 @@ import torchcrf
 from torch import Tensor
 from torch.nn import functional
 
+from perturblab.core.runtime import with_float64
+
 # While every tag keeps this much mass, what float64 loses to underflow stays far below its rounding error.
 _SAFE_MASS = torch.finfo(torch.float64).tiny ** (1 / 3)
 
@@ -36,7 +38,7 @@ class CRF(torchcrf.CRF):
 
     def _compute_normalizer(self, emissions: Tensor, mask: Tensor, learn: bool = True) -> Tensor:
         mask = mask.bool()
-        device = "cpu" if emissions.is_mps else emissions.device  # MPS has no float64
+        device = with_float64(emissions.device)
         inputs = emissions, self.start_transitions, self.end_transitions, self.transitions
         moved = [(tensor if learn or tensor is emissions else tensor.detach()).to(device) for tensor in inputs]
         normalizer, least_mass = _LogPartition.apply(*moved, mask.to(device))

@@ -10,6 +10,7 @@ from typing import Any, cast, overload
 
 from torch import nn
 
+from perturblab.core.batches import BatchLimit
 from perturblab.core.errors import InputError
 from perturblab.core.runtime import choose_device
 from perturblab.events.data.formats import Source, read_records
@@ -37,6 +38,7 @@ class Extractor:
             raise InputError(f"the threshold is {threshold}, but confidences lie between 0 and 1")
         self.model = model
         self.threshold = model.config.threshold if threshold is None else threshold
+        self._tokens = BatchLimit(_BATCH_TOKENS.get(model.device.type, _BATCH_TOKENS["mps"]))
 
     @classmethod
     def load(
@@ -89,7 +91,7 @@ class Extractor:
                 raise InputError(f"record {record.id!r} has more than {MAX_CHARACTERS:,} characters; split it")
             pool.append(record)
             characters += len(record.text)
-            if characters >= _POOLED_BATCHES * self._batch_tokens or len(pool) >= _POOLED_RECORDS:
+            if characters >= _POOLED_BATCHES * self._tokens.size or len(pool) >= _POOLED_RECORDS:
                 yield from self._read_pool(pool)
                 pool, characters = [], 0
         yield from self._read_pool(pool)
@@ -97,10 +99,6 @@ class Extractor:
     def selected(self, record: Record, candidates: Sequence[Event]) -> Record:
         events = self.model.head.select(record.text, candidates, self.threshold)
         return replace(record, events=events, label_source=MODEL)
-
-    @property
-    def _batch_tokens(self) -> int:
-        return _BATCH_TOKENS[self.model.device.type]
 
     def _read_pool(self, records: list[Record]) -> Iterator[tuple[Record, tuple[Event, ...]]]:
         cuts = [self.model.windows(record.text) for record in records]
@@ -112,10 +110,15 @@ class Extractor:
         """Batch windows of like length, so that little is padding."""
         order = sorted(range(len(windows)), key=lambda index: -len(windows[index].ids))
         found: dict[int, list[TokenEvent]] = {}
+
+        def read_next(tokens: int) -> None:
+            done = len(found)
+            batch = order[done : done + max(1, tokens // (len(windows[order[done]].ids) + 2))]
+            found.update(zip(batch, self.model.predict([windows[index] for index in batch]), strict=True))
+
         with _evaluating(self.model):
-            while (done := len(found)) < len(order):
-                batch = order[done : done + max(1, self._batch_tokens // (len(windows[order[done]].ids) + 2))]
-                found.update(zip(batch, self.model.predict([windows[index] for index in batch]), strict=True))
+            while len(found) < len(order):
+                self._tokens.run(read_next)
         return [found[index] for index in range(len(windows))]
 
 

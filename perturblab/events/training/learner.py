@@ -1,13 +1,16 @@
 """One optimiser step: gradient accumulation, FGM, averaging, and sharing the work among processes."""
 
+import math
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor, nn
 
+from perturblab.core.batches import BatchLimit
 from perturblab.core.runtime import choose_device
 from perturblab.events.encoders.base import Encoder
 from perturblab.events.models.model import EventModel, WindowBatch
@@ -40,20 +43,15 @@ class Learner:
         self.optimizer = torch.optim.AdamW(_parameter_groups(model, settings), fused=True)
         self._learning: list[Tensor] = [weight for weight in model.parameters() if weight.requires_grad]
         self.average = [weight.detach().clone() for weight in self._learning] if settings.averaging else []
+        self._in_a_pass = BatchLimit(math.ceil(settings.batch_size / settings.accumulation))
 
     def step(self, windows: Sequence[Window], rate: float) -> Tensor:
         """Learn from the windows at a share of the learning rate; returns their mean loss."""
         if not self.shared.training or not self.model.training:
             self.shared.train()
-        passes = self.settings.accumulation
-        total = torch.zeros((), device=self.model.device)
-        for index in range(passes):
-            part = windows[index * self.processes + self.rank :: passes * self.processes]
-            synchronised = index == passes - 1
-            # Every process must join the last pass, if only with a window of no weight.
-            if part or (synchronised and self.accelerator):
-                weight = self.processes / len(windows) if part else 0.0
-                total += self._accumulate(self.model.batch(part or windows[:1]), weight, synchronised)
+        learn = partial(self._gradients, windows)
+        # One of several processes cannot start again alone.
+        total = learn(self._in_a_pass.size) if self.accelerator else self._in_a_pass.run(learn)
         nn.utils.clip_grad_norm_(self.model.parameters(), _MAX_GRADIENT_NORM)
         for group in self.optimizer.param_groups:
             group["lr"] = rate * group["peak"]
@@ -84,6 +82,19 @@ class Learner:
     def _swap_average(self) -> None:
         for weight, average in zip(self._learning, self.average, strict=False):
             weight.data, average.data = average.data, weight.data
+
+    def _gradients(self, windows: Sequence[Window], in_a_pass: int) -> Tensor:
+        self.optimizer.zero_grad()  # of a pass that ran out of memory
+        passes = max(self.settings.accumulation, math.ceil(self.settings.batch_size / in_a_pass))
+        total = torch.zeros((), device=self.model.device)
+        for index in range(passes):
+            part = windows[index * self.processes + self.rank :: passes * self.processes]
+            synchronised = index == passes - 1
+            # Every process must join the last pass, if only with a window of no weight.
+            if part or (synchronised and self.accelerator):
+                weight = self.processes / len(windows) if part else 0.0
+                total += self._accumulate(self.model.batch(part or windows[:1]), weight, synchronised)
+        return total
 
     def _accumulate(self, batch: WindowBatch, weight: float, synchronised: bool) -> Tensor:
         if self.imitated:

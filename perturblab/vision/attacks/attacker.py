@@ -124,9 +124,8 @@ class Attacker:
         attack, model = self.attack, self.attack.model
         if attack.threat.eight_bit and self.norm == "linf" and not attack.minimal:
             strength = math.floor(strength / LEVEL + 1e-4) * LEVEL
-        pixels = np.empty((len(indices), *model.input_shape), np.float32)
-        for start in range(0, len(indices), size := attack.batches_at_once * model.batch_size):
-            rows = indices[start : start + size]
+
+        def perturbed(rows: np.ndarray) -> np.ndarray:
             with torch.inference_mode(False), torch.enable_grad(), full_precision(model.device):
                 images = model.pixels(self.clean.images[rows])
                 found = attack(images.clone(), torch.tensor(self._aims[rows], device=model.device), strength)
@@ -135,8 +134,10 @@ class Attacker:
                     f"{type(attack).__name__} must return a tensor shaped as its images, {tuple(images.shape)}"
                 )
             found = found.detach().to(images).nan_to_num().clamp_(0, 1)
-            pixels[start : start + size] = attack.threat.shaped(found, images).cpu().numpy()
-        return pixels
+            return attack.threat.shaped(found, images).cpu().numpy()
+
+        parts = model.in_batches(perturbed, indices, attack.batches_at_once)
+        return np.concatenate([np.empty((0, *model.input_shape), np.float32), *parts])
 
     def judge(self, indices: np.ndarray, pixels: np.ndarray, strength: float) -> Examples:
         """Classify an attack's output, after making it 8-bit if that is asked for."""

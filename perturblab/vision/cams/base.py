@@ -38,7 +38,10 @@ class Cam(ABC):
     @torch.no_grad()
     def __call__(self, images: Tensor) -> Tensor:
         """The maps (N, 1, h, w), at the layer's resolution and scaled to [0, 1]."""
-        activations, weights = self.weigh(images.detach())
+        return torch.cat(self.model.in_batches(self._maps, images.detach()))
+
+    def _maps(self, images: Tensor) -> Tensor:
+        activations, weights = self.weigh(images)
         return unit_range((weights[..., None, None] * activations).sum(1, keepdim=True).relu())
 
     def tap(self, images: Tensor) -> tuple[Tensor, Tensor]:

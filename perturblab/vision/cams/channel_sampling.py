@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from perturblab.core.runtime import with_float64
 from perturblab.vision.cams.base import unit_range
 
 _ROUNDS = 6
@@ -19,14 +20,17 @@ def estimate_confidences(channels: Tensor, measure: Callable[[Tensor], Tensor], 
     A Gaussian process over the masks predicts the rest. Each round measures the channels whose uncertainty could
     change the finished map most.
     """
-    maps = channels.cpu().double()
+    maps = channels.to(with_float64(channels.device)).double()
     kernel = _similarity(unit_range(maps))
     influence = maps.flatten(1).std(1, correction=0)
     priority = influence
-    known, values = torch.empty(0, dtype=torch.long), maps.new_empty(0)
+    known, values = maps.new_empty(0, dtype=torch.long), maps.new_empty(0)
     for finished in range(1, _ROUNDS + 1):
         chosen = priority.index_fill(0, known, -1).topk(count * finished // _ROUNDS - len(known)).indices
-        known, values = torch.cat([known, chosen]), torch.cat([values, measure(channels[chosen]).cpu().double()])
+        known, values = (
+            torch.cat([known, chosen]),
+            torch.cat([values, measure(channels[chosen]).to(maps.device).double()]),
+        )
         mean, deviation = _posterior(kernel, known, values)
         priority = influence * ((mean + deviation).clamp(max=0).exp() - (mean - deviation).clamp(max=0).exp())
     return mean.clamp(max=0).index_copy(0, known, values).to(channels.dtype).to(channels.device)
@@ -41,7 +45,8 @@ def _similarity(masks: Tensor) -> Tensor:
 
 def _posterior(kernel: Tensor, known: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
     """The mean and standard deviation at every channel."""
-    precision = torch.linalg.inv(kernel[known][:, known] + _NOISE * torch.eye(len(known)))
+    noise = _NOISE * torch.eye(len(known), device=kernel.device)
+    precision = torch.linalg.inv_ex(kernel[known][:, known] + noise).inverse  # inv would wait for the GPU
     weights = kernel[:, known] @ precision
     centred = values - values.mean()
     scale = centred @ precision @ centred / len(known)

@@ -82,7 +82,7 @@ class SignalDetector(Detector):
 
     def fit(self, images: Tensor, labels: Tensor) -> None:
         if len(self.signal_names) > 1:
-            self.scale = self.fit_scale(torch.cat([self.signals(part) for part in images.split(self.model.batch_size)]))
+            self.scale = self.fit_scale(torch.cat(self.model.in_batches(self.signals, images)))
 
     def __call__(self, images: Tensor) -> Tensor:
         if len(self.signal_names) > 1 and not self.scale.numel():
@@ -112,7 +112,8 @@ def with_signals(detector: Detector) -> SignalDetector:
 
 def measure(detector: Detector, images: Tensor) -> Tensor:
     """The signals (N, S) as finite floats on the CPU."""
-    return finite(detector, with_signals(detector).signals(images))
+    scorer = with_signals(detector)
+    return torch.cat(detector.model.in_batches(lambda part: finite(detector, scorer.signals(part)), images))
 
 
 def finite(detector: Detector, signals: Tensor) -> Tensor:

@@ -98,7 +98,7 @@ class CamDetector(ViewDetector):
     def _labels(self, strength: float, images: Tensor) -> Tensor:
         maps = self.maps(images)
         edited = (self.edited(images, maps, strength, draw) for draw in range(self.draws))
-        return torch.stack([self.model(batch).argmax(1) for batch in edited], 1)
+        return torch.stack([self.model.logits(batch).argmax(1) for batch in edited], 1)
 
     def _noise(self, images: Tensor, draw: int) -> Tensor:
         """Seeded by the pixels and drawn on the CPU, so that an image gets the same noise in any batch, anywhere."""

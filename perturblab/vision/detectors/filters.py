@@ -1,6 +1,7 @@
 """Image filters on batches (N, C, H, W) in [0, 1]. Those without a gradient pass it straight through (BPDA)."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 
 import cv2
 import numpy as np
@@ -69,7 +70,8 @@ def non_local_means(images: Tensor) -> Tensor:
 def _with_opencv(images: Tensor, change: Callable[[np.ndarray], np.ndarray]) -> Tensor:
     """Apply a function of one 8-bit BGR or grey image."""
     pictures = (images.detach() * 255).round().byte().flip(1).permute(0, 2, 3, 1).contiguous().cpu().numpy()
-    changed = torch.from_numpy(np.stack([change(picture) for picture in pictures])).to(images.device)
+    with ThreadPoolExecutor(torch.get_num_threads()) as pool:
+        changed = torch.from_numpy(np.stack(list(pool.map(change, pictures)))).to(images.device)
     return _straight_through(images, changed.permute(0, 3, 1, 2).flip(1) / 255)
 
 

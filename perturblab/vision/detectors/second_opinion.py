@@ -2,6 +2,7 @@
 
 import copy
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -80,16 +81,16 @@ class SecondOpinion(TailSum):
         if not self._is_taught:
             super().fit(images, labels)
             return
-        answers, batches = self.model.logits(images).to(images.device), images.split(self.model.batch_size)
+        answers, in_batches = self.model.logits(images).to(images.device), self.model.in_batches
 
         def taught(network: Classifier | None) -> tuple[Classifier | None, Pupil, Tensor]:
-            return network, *Pupil.taught(torch.cat([_features(network, part) for part in batches]), answers)
+            return network, *Pupil.taught(torch.cat(in_batches(partial(_features, network), images)), answers)
 
         tried = [taught(self.network if self._choice else None)]
         if self._choice is None and tried[0][1].agreement < GOOD_AGREEMENT:
             tried.append(taught(self._published(None)))
         self.network, self.pupil, opinions = max(tried, key=lambda one: one[1].agreement)
-        view_logits = torch.cat([TailSum.answers(self, part)[1] for part in batches], 1)
+        view_logits = torch.cat(in_batches(lambda part: TailSum.answers(self, part)[1], images), 1)
         self.scale = self.fit_scale(self.compare(images, answers, torch.cat([view_logits, opinions[None]])))
 
     def views(self, images: Tensor) -> list[Tensor]:

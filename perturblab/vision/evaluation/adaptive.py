@@ -7,6 +7,7 @@ example so far is kept: a larger budget never does worse, and neither does any o
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from perturblab.core.batches import is_out_of_memory
 from perturblab.core.files import atomic_path, write_csv
 from perturblab.core.results import Row
 from perturblab.settings.detect import AdaptiveSettings
@@ -28,6 +30,7 @@ from perturblab.vision.models.classifier import margin
 
 _FIRST_RUNG = 2 / 255
 _MAP_LIFETIME = 10
+_MOST_VIEWS = 8
 _MOMENTUM = 0.75
 _LEAST_LEAD = 1e-3
 """Of the wrong class, so that an example fools the model on any device."""
@@ -90,6 +93,7 @@ class AdaptiveAttack:
         """Run the attack. `adaptive_budgets` gets a row for each rung, and `adaptive` one for the last."""
         basis, ordinary = self.evaluation.images.clean.basis(len(self.sample)), list(self._ordinary_examples())
         plans, before = descents(self.settings.restarts), self._detector.image_cache
+        share = 1 / min(self._detector.passes or 1, _MOST_VIEWS)  # a gradient is kept for each view
         try:
             for budget in budgets(self.settings.strength):
                 self._detector.image_cache = before
@@ -98,9 +102,8 @@ class AdaptiveAttack:
                         chosen = sample.select(within)
                         self._offer(rows[within], chosen.pixels(), self.evaluation.signals(chosen))
                 for number, descent in enumerate(plans):
-                    failing = np.flatnonzero(self._scores > self._passing)
-                    for start in range(0, len(failing), self._model.batch_size):
-                        self._descend(failing[start : start + self._model.batch_size], budget, descent, number)
+                    descend = partial(self._descend, budget=budget, descent=descent, number=number)
+                    self._model.in_batches(descend, np.flatnonzero(self._scores > self._passing), share)
                 values = self._figures()
                 shown = {name: value for name, value in values.items() if name.startswith(("fooled", "evaded"))}
                 yield Row(
@@ -202,8 +205,9 @@ class AdaptiveAttack:
             try:
                 if (signals := scorer.signals(images)).requires_grad:
                     return signals.to(self._signals.dtype), [self._model(images)]
-            except RuntimeError:  # it leaves torch
-                pass
+            except RuntimeError as error:  # it leaves torch
+                if is_out_of_memory(error):
+                    raise
         self._has_gradient = False
         return measure(self._detector, images.detach()).to(images.device), [self._model(images)]
 

@@ -49,7 +49,7 @@ class Evaluation:
         return torch.cat([self._own_cache.recall(self._key, batch, compute).cpu() for batch in sample])
 
     def predictions(self, sample: Sample) -> np.ndarray:
-        labels = [self.cache.recall("label", batch, lambda new: sample.model(new).argmax(1)) for batch in sample]
+        labels = [self.cache.recall("label", batch, lambda new: sample.model.logits(new).argmax(1)) for batch in sample]
         return torch.cat(labels).cpu().numpy()
 
     def rows(self, key: dict[str, str], name: str) -> Iterator[Row]:

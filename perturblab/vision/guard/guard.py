@@ -206,7 +206,8 @@ class Guard:
 
     def _verdicts(self, images: Tensor) -> Iterator[Verdict]:
         scorer = with_signals(self.detector)
-        logits, signals = scorer.logits_and_signals(images)
+        parts = self.model.in_batches(scorer.logits_and_signals, images)
+        logits, signals = map(torch.cat, zip(*parts, strict=True))
         signals = finite(self.detector, signals)
         scores = scorer.combine(signals, self._scale)
         for label, score, row in zip(logits.argmax(1).tolist(), scores.tolist(), signals.tolist(), strict=True):

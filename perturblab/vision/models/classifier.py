@@ -2,22 +2,25 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import astuple
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any, Self
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.graph import saved_tensors_hooks
 
+from perturblab.core.batches import BatchLimit
 from perturblab.core.errors import InputError
 from perturblab.vision.models.folding import fold, unwrapped
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.runtime import full_precision
 
+T = TypeVar("T")
 _BATCH_PIXELS = {"cpu": 4 * 224 * 224, "mps": 32 * 224 * 224, "cuda": 64 * 224 * 224}
 
 
@@ -54,6 +57,7 @@ class Classifier(nn.Module):
         self.source: str | None = None
         """The name or file that loads this model again, if there is one."""
         self._code, self._module = code, module
+        self._limits: dict[torch.device, BatchLimit] = {}
         self.register_buffer(
             "mean", torch.tensor(preprocessing.mean, dtype=torch.float32, device=device).view(1, -1, 1, 1)
         )
@@ -94,8 +98,7 @@ class Classifier(nn.Module):
     @torch.no_grad()
     def hidden(self, images: np.ndarray | Tensor, layers: Sequence[str]) -> dict[str, Tensor]:
         """The outputs of the named layers for any number of images, computed in batches, on the model's device."""
-        starts = range(0, len(images), self.batch_size)
-        batches = [self.taps(self.pixels(images[start : start + self.batch_size]), layers)[1] for start in starts]
+        batches = self.in_batches(lambda part: self.taps(self.pixels(part), layers)[1], images)
         return {name: torch.cat([batch[name] for batch in batches]) for name in layers}
 
     def taps(self, images: Tensor, layers: Sequence[str]) -> tuple[Tensor, dict[str, Tensor]]:
@@ -132,14 +135,25 @@ class Classifier(nn.Module):
         """Stored images (uint8, or floats in [0, 1]) as floats in [0, 1] on the model's device."""
         batch = images if isinstance(images, Tensor) else torch.from_numpy(np.array(images))
         # Divided before the move: a GPU multiplies by 1/255 instead, which differs in the last bit.
-        return (batch / 255 if batch.dtype == torch.uint8 else batch).to(self.device)
+        return (batch / 255 if batch.dtype == torch.uint8 else batch.float()).to(self.device)
 
     @torch.no_grad()
     def logits(self, images: np.ndarray | Tensor) -> Tensor:
         """The logits of any number of images, computed in batches, on the CPU."""
-        starts = range(0, len(images), self.batch_size)
-        batches = [self(self.pixels(images[start : start + self.batch_size])) for start in starts]
+        batches = self.in_batches(lambda part: self(self.pixels(part)), images)
         return torch.cat(batches).cpu() if batches else torch.empty(0, self.class_count)
+
+    def in_batches(self, work: Callable[[Any], T], rows: np.ndarray | Tensor, scale: float = 1) -> list[T]:
+        """The work's result for each part of `scale` times the batch size, which halves when memory runs out."""
+        results, done = [], 0
+
+        def work_on_next(size: int) -> int:
+            results.append(work(part := rows[done : done + max(1, int(scale * size))]))
+            return len(part)
+
+        while done < len(rows):
+            done += self.batch_limit.run(work_on_next)
+        return results
 
     @property
     def class_names(self) -> list[str]:
@@ -160,9 +174,29 @@ class Classifier(nn.Module):
 
     @property
     def batch_size(self) -> int:
-        """Small on a CPU, where activations should stay in cache; large on a GPU."""
-        height, width = self.preprocessing.size
-        return min(512, max(1, _BATCH_PIXELS.get(self.device.type, _BATCH_PIXELS["mps"]) // (height * width)))
+        return self.batch_limit.size
+
+    @property
+    def batch_limit(self) -> BatchLimit:
+        """Small on a CPU, where activations should stay in cache; on a GPU, as large as lets a gradient fit."""
+        if (device := self.device) not in self._limits:
+            height, width = self.preprocessing.size
+            most = min(512, max(1, _BATCH_PIXELS.get(device.type, _BATCH_PIXELS["mps"]) // (height * width)))
+            self._limits[device] = BatchLimit(most).fit(device, self.gradient_bytes)
+        return self._limits[device]
+
+    def gradient_bytes(self) -> int:
+        """What the backward pass keeps for one image, the weights aside."""
+        kept = {}
+
+        def note(tensor: Tensor) -> Tensor:
+            if tensor.requires_grad:
+                kept[id(tensor)] = tensor
+            return tensor.detach()
+
+        with torch.inference_mode(False), torch.enable_grad(), saved_tensors_hooks(note, lambda tensor: tensor):
+            self(torch.zeros(1, *self.input_shape, device=self.device, requires_grad=True))
+        return sum(tensor.nbytes for tensor in kept.values())
 
     @cached_property
     def fingerprint(self) -> str:

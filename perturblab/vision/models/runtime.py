@@ -7,6 +7,7 @@ from contextlib import contextmanager
 import numpy as np
 import torch
 
+from perturblab.core.runtime import attention_kernels
 from perturblab.core.startup import keep_freed_memory
 
 _CPU = torch.device("cpu")
@@ -22,13 +23,14 @@ def tune_process(device: torch.device | str) -> torch.device:
 
 @contextmanager
 def full_precision(device: torch.device) -> Iterator[None]:
-    """Without TF32, which moves logits by more than the margin of a minimal adversarial example."""
+    """Without TF32, which moves logits by more than a minimal example's margin, and with attention that repeats."""
     switches = (torch.backends.cudnn.conv, torch.backends.cuda.matmul) if device.type == "cuda" else ()  # type: ignore[attr-defined]
     before = [switch.fp32_precision for switch in switches]
     try:
         for switch in switches:
             switch.fp32_precision = "ieee"
-        yield
+        with attention_kernels(device):
+            yield
     finally:
         for switch, precision in zip(switches, before, strict=True):
             switch.fp32_precision = precision
