@@ -1,46 +1,68 @@
-"""Milliseconds an image for logits and for a gradient: the folded classifier against the network as published."""
+"""Milliseconds an image for logits and for a gradient: the folded classifier against torch and ONNX Runtime."""
 
+import copy
+import io
 from collections.abc import Callable
 from functools import partial
+from statistics import median
+from typing import Any
 
+import onnxruntime
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from benchmarks.measure import record, timed
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
 from perturblab.vision.models.load import load_classifier
-from perturblab.vision.models.runtime import tune_process
+from perturblab.vision.models.runtime import full_precision, tune_process
+
+Network = Callable[[Tensor], Any]
 
 
-def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 3) -> None:
-    """Each is timed at half, once and twice the classifier's batch size, and compared at its best."""
-    figures = {}
+def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 25, compile: bool = True) -> None:
+    """All run in float32 at the classifier's batch size. Compiling is left out of the times, and given beside them."""
+    figures, device = {}, tune_process(choose_device())
     for model in models.split(","):
-        classifier = load_classifier(model, tune_process(choose_device()))
-        sizes = [max(1, int(classifier.batch_size * factor)) for factor in (0.5, 1, 2)]
-        batches = [torch.rand(size, *classifier.input_shape, device=classifier.device) for size in sizes]
+        classifier = load_classifier(model, device)
+        network = copy.deepcopy(classifier.network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        batch = torch.rand(classifier.batch_size, *classifier.input_shape, device=device)
+        batch = batch.contiguous(memory_format=torch.channels_last)
         for job, work in (("logits", _logits), ("gradient", _gradient)):
-            folded, plain = (
-                {len(batch): _milliseconds(partial(work, network, batch), repeats) / len(batch) for batch in batches}
-                for network in (classifier.folded, classifier.network)
-            )
-            speedup = min(plain.values()) / min(folded.values())
-            figures[f"{model} {job}"] = {"folded": folded, "plain": plain, "speedup": speedup}
-    record("classifier_speed", figures)
+            ways: dict[str, Network] = {"folded": classifier.folded, "eager": network}
+            if compile:  # freezing folds the weights, but only where no gradient is wanted
+                ways["torch.compile"] = torch.compile(network, dynamic=False, options={"freezing": job == "logits"})
+            if job == "logits" and device.type == "cpu":
+                ways["onnxruntime"] = _through_onnx(network, batch)
+            with full_precision(device):
+                figures[f"{model} {job}"] = _compared(ways, partial(work, batch=batch), len(batch), repeats)
+    record(f"classifier_speed-{device.type}", figures)
 
 
-def _logits(network: torch.nn.Module, batch: Tensor) -> None:
+def _compared(ways: dict[str, Network], work: Callable[[Network], None], images: int, repeats: int) -> dict[str, Any]:
+    first, each = {}, {}
+    for name, network in ways.items():
+        first[name] = timed(partial(work, network))[0]
+        each[name] = 1000 * median(timed(partial(work, network))[0] for _ in range(repeats)) / images
+    best_peer = min(time for name, time in each.items() if name != "folded")
+    return {"batch": images, "milliseconds": each, "first_call_seconds": first, "speedup": best_peer / each["folded"]}
+
+
+@torch.no_grad()
+def _logits(network: Network, batch: Tensor) -> None:
     network(batch)
 
 
-def _gradient(network: torch.nn.Module, batch: Tensor) -> None:
+def _gradient(network: Network, batch: Tensor) -> None:
     network(batch.clone().requires_grad_())[:, 0].sum().backward()
 
 
-def _milliseconds(work: Callable[[], None], repeats: int) -> float:
-    work()
-    return 1000 * min(timed(work)[0] for _ in range(repeats))
+def _through_onnx(network: nn.Module, batch: Tensor) -> Network:
+    onnxruntime.disable_telemetry_events()
+    graph: Any = io.BytesIO()
+    torch.onnx.export(network, (batch,), graph, input_names=["images"], dynamo=False)
+    session, pixels = onnxruntime.InferenceSession(graph.getvalue()), batch.contiguous().numpy()
+    return lambda _: session.run(None, {"images": pixels})
 
 
 if __name__ == "__main__":

@@ -1,65 +1,59 @@
-"""The crawl stage against loopback mocks of the three sites: its speed, and what survives faults and a kill."""
+"""The crawl stage on loopback mocks of three sites: its speed beside Scrapy's, and what survives faults and a kill."""
 
 import os
+import subprocess
 import sys
 import tempfile
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
-
-import requests
-import trafilatura
 
 from benchmarks.measure import record, timed
 from benchmarks.news_mocks import MockSites, made_up_article, mock_sites
 from perturblab.core.console import run_script
+from perturblab.core.files import write_json
+from perturblab.core.json_records import read_json_records
 from perturblab.news.pages.article import Article
 from perturblab.news.snapshot import read_snapshot
 from perturblab.settings.news import FetchSettings
 
 
-def main(articles: int = 10_000, peer_articles: int = 150, latency: float = 0.1, faults: bool = False) -> None:
-    """The peers are timed on fewer articles, as a rate. --faults runs the fault-and-kill check instead."""
-    with tempfile.TemporaryDirectory() as folder:
+def main(articles: int | None = None, latencies: str = "0.1,0", faults: bool = False) -> None:
+    """3,000 articles at each latency in seconds. --faults runs the fault-and-kill check instead, on 10,000."""
+    with tempfile.TemporaryDirectory() as scratch:
         if faults:
-            record("crawl_faults", survive_faults(articles, Path(folder)))
+            record("crawl_faults", survive_faults(articles or 10_000, Path(scratch)))
         else:
-            record("crawl", compare_speed(articles, peer_articles, latency, Path(folder)))
+            compare = partial(compare_speed, articles or 3000)
+            record("crawl", {f"latency {one}": compare(float(one), Path(scratch, one)) for one in latencies.split(",")})
 
 
-def compare_speed(articles: int, peer_articles: int, latency: float, folder: Path) -> dict[str, Any]:
-    """Our time is the whole stage, with start-up, lists and archive. The peers are handed the articles' addresses."""
-    threads = 3 * FetchSettings().connections
+def compare_speed(articles: int, latency: float, folder: Path) -> dict[str, Any]:
+    """Both times are whole processes, with the delay off. Ours also reads the lists and archives every page."""
+    folder.mkdir()
     with mock_sites(articles, latency) as sites:
-        seconds, (_, _, usage) = timed(lambda: os.wait4(sites.start_crawl(folder).pid, 0))
-        figures = audit(sites, folder)
-        urls = [sites.url(number) for number in range(articles)]
-        rates = {
-            "perturblab": articles / seconds,
-            "loop": peer_rate(urls[:peer_articles], 1),
-            f"loop_in_{threads}_threads": peer_rate(urls[: 4 * peer_articles], threads),
-        }
-    return figures | {
-        "latency": latency,
-        "peer_articles": {"loop": min(peer_articles, articles), "threads": min(4 * peer_articles, articles)},
-        "articles_per_second": {name: round(rate, 1) for name, rate in rates.items()},
-        "speed_up": {name: round(rates["perturblab"] / rate, 2) for name, rate in list(rates.items())[1:]},
+        ours = _costs(partial(sites.start_crawl, folder), articles) | audit(sites, folder)
+        selectors = [{"site": name} | site["selectors"] for name, site in sites.params()["sites"].items()]
+        pages = [selectors[number % 3] | {"url": sites.url(number)} for number in range(articles)]
+        write_json(folder / "job.json", {"pages": pages, "connections": FetchSettings().connections})
+        spider = [sys.executable, Path(__file__).with_name("scrapy_spider.py")]
+        theirs = _costs(partial(subprocess.Popen, spider, cwd=folder), articles)
+        found = {one.pop("url"): Article(**one) for _, one in read_json_records(folder / "scrapy.jsonl")}
+        theirs["lost_or_misread"] = _misread(sites, found)
+    speedup = ours["articles_per_second"] / theirs["articles_per_second"]
+    return {"perturblab": ours, "scrapy": theirs, "speedup": round(speedup, 2)}
+
+
+def _costs(start: Callable[[], subprocess.Popen[bytes]], articles: int) -> dict[str, Any]:
+    seconds, (_, _, usage) = timed(lambda: os.wait4(start().pid, 0))
+    return {
+        "articles_per_second": round(articles / seconds, 1),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
         "peak_megabytes": round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)),
     }
-
-
-def peer_rate(urls: list[str], threads: int) -> float:
-    with requests.Session() as session, ThreadPoolExecutor(threads) as pool:
-        session.trust_env = False
-
-        def read(url: str) -> Any:
-            return trafilatura.bare_extraction(session.get(url, timeout=30).content, with_metadata=True)
-
-        read(urls[0])  # trafilatura loads its word lists
-        return len(urls) / timed(lambda: list(pool.map(read, urls)))[0]
 
 
 def survive_faults(articles: int, folder: Path, timeout: float = 2) -> dict[str, Any]:
@@ -79,10 +73,14 @@ def audit(sites: MockSites, folder: Path) -> dict[str, Any]:
     found = {document.url: Article(document.title, document.date, document.text) for document in documents}
     return {
         "articles": sites.count,
-        "lost_or_misread": sum(found.get(sites.url(n)) != made_up_article(n) for n in range(sites.count)),
+        "lost_or_misread": _misread(sites, found),
         "doubled": len(documents) - len({document.text for document in documents}),
         "fetched_twice": sum(count > 1 for count in sites.delivered.values()),
     }
+
+
+def _misread(sites: MockSites, found: dict[str, Article]) -> int:
+    return sum(found.get(sites.url(number)) != made_up_article(number) for number in range(sites.count))
 
 
 if __name__ == "__main__":

@@ -11,17 +11,21 @@ from typing import Any, TypeVar
 from perturblab.core.console import print_json
 from perturblab.core.files import write_json
 
-RESULTS = Path(__file__).parent / "results"
+RESULTS = Path(os.environ.get("PERTURBLAB_RESULTS", Path(__file__).parent / "results"))
 T = TypeVar("T")
 
 
+def now() -> float:
+    """Seconds on the wall clock, once queued GPU work is done."""
+    if gpu := _cuda():
+        gpu.synchronize()
+    return time.perf_counter()
+
+
 def timed(work: Callable[[], T]) -> tuple[float, T]:
-    """Seconds on the wall clock, queued GPU work included, and the result."""
-    _wait_for_gpu()
-    start = time.perf_counter()
+    start = now()
     result = work()
-    _wait_for_gpu()
-    return time.perf_counter() - start, result
+    return now() - start, result
 
 
 def record(name: str, figures: dict[str, Any]) -> None:
@@ -36,8 +40,3 @@ def record(name: str, figures: dict[str, Any]) -> None:
 def _cuda() -> Any:
     torch = sys.modules.get("torch")
     return torch.cuda if torch and torch.cuda.is_initialized() else None
-
-
-def _wait_for_gpu() -> None:
-    if gpu := _cuda():
-        gpu.synchronize()
