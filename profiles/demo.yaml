@@ -28,6 +28,7 @@ events:
     bert_crf: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: crf}
     roformer_fc: {encoder: roformer, checkpoint: google-bert/bert-base-chinese, layers: 1, head: crf, fgm: {epsilon: 0.5}}
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 1, head: span, threshold: 0.25}
+  unlabelled: data/none
   training:
     epochs: 2
     max_steps: null  # stop earlier than `epochs` on a large data set

@@ -73,6 +73,7 @@ events:
     roformer_crf: {encoder: roformer, checkpoint: junnyu/roformer_chinese_base, head: crf}
     roformer_fc: {encoder: roformer, checkpoint: junnyu/roformer_chinese_base, head: crf, fgm: {epsilon: 0.5}}
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, head: span, fgm: {epsilon: 0.5}, threshold: 0.25}
+  unlabelled: data/none
   training:
     epochs: 20
     batch_size: 2
