@@ -20,7 +20,7 @@ from perturblab.vision.models.runtime import full_precision, tune_process
 Network = Callable[[Tensor], Any]
 
 
-def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 25, compile: bool = True) -> None:
+def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 15, compile: bool = True) -> None:
     """All run in float32 at the classifier's batch size. Compiling is left out of the times, and given beside them."""
     figures, device = {}, tune_process(choose_device())
     for model in models.split(","):
@@ -40,10 +40,9 @@ def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int 
 
 
 def _compared(ways: dict[str, Network], work: Callable[[Network], None], images: int, repeats: int) -> dict[str, Any]:
-    first, each = {}, {}
-    for name, network in ways.items():
-        first[name] = timed(partial(work, network))[0]
-        each[name] = 1000 * median(timed(partial(work, network))[0] for _ in range(repeats)) / images
+    """The ways take turns, so that a machine's slow spell falls on all alike."""
+    first, *rounds = ({name: timed(partial(work, way))[0] for name, way in ways.items()} for _ in range(repeats + 1))
+    each = {name: 1000 * median(one[name] for one in rounds) / images for name in ways}
     best_peer = min(time for name, time in each.items() if name != "folded")
     return {"batch": images, "milliseconds": each, "first_call_seconds": first, "speedup": best_peer / each["folded"]}
 

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor, as_completed
 from contextlib import closing
+from functools import cache
 from itertools import islice, zip_longest
 from pathlib import Path
 
@@ -55,6 +56,7 @@ class _Crawl:
         hosts = {host for site in settings.sites.values() for host in site.all_hosts}
         self._pools = {host: ThreadPoolExecutor(settings.fetch.connections) for host in hosts}
         self._selectors = {name: stable_id(site.selectors.model_dump_json()) for name, site in settings.sites.items()}
+        self._site_of = cache(self._find_site)
         self._kept: dict[str, Article] = {}
         self._readings: dict[str, Reading] = {}
         self._tried: set[str] = set()
@@ -133,7 +135,7 @@ class _Crawl:
             selectors={name: value for name, value in self._selectors.items() if name not in behind},
         )
 
-    def _site_of(self, url: str) -> str:
+    def _find_site(self, url: str) -> str:
         return next((name for name, site in self._settings.sites.items() if site.has_article(url)), "")
 
     def _walk(self, site: Site, listing: Listing) -> Walk:

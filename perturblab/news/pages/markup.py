@@ -16,6 +16,8 @@ _UNREAD = ("script", "style", "noscript", "template", "iframe", "svg", "video", 
 _SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\u200b\ufeff\ufffe\uffff]")
 _HIDDEN = re.compile(r"display\s*:\s*none")
+_ONE_CLASS = etree.ElementDefaultClassLookup(element=HtmlElement)
+"""lxml.html's own lookup calls Python for each element, to give forms their classes."""
 
 
 class NoArticle(Exception):
@@ -39,6 +41,7 @@ def parse(page: bytes, charset: str | None = None) -> HtmlElement:
     """Decode and repair a page as a browser does. `charset` is the one that its server named."""
     markup = turbohtml.parse(page, encoding=_charset(page, charset), detect_encoding=True, positions=False).serialize()
     parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
+    parser.set_element_class_lookup(_ONE_CLASS)
     return html.document_fromstring(markup.encode(), parser)
 
 

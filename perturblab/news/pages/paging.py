@@ -25,11 +25,10 @@ _SENTENCE_END = re.compile(r"。|\.(?:\s|$)")
 
 def pager_links(tree: HtmlElement) -> Iterator[tuple[str, bool]]:
     """Each link that may turn the page, and whether it says "next page"; the others are numbers, arrows or pictures."""
-    for anchor in tree.iterfind(".//a[@href]"):
-        label = tidy(anchor.text_content())
-        says_next = bool(_NEXT.fullmatch(label))
-        if says_next or not label or _PAGER.fullmatch(label):
-            yield anchor.get("href"), says_next
+    for anchor in tree.iter("a"):
+        label = anchor.text_content() if len(anchor) else anchor.text  # a page has hundreds, and that call is slow
+        if (not label or _PAGER.fullmatch(label)) and (link := anchor.get("href")) is not None:
+            yield link, bool(label and _NEXT.fullmatch(tidy(label)))
     for script in tree.iter("script"):
         for count, index, name, extension in _SCRIPT_PAGER.findall(script.text or ""):
             if int(index) + 1 < int(count):

@@ -51,11 +51,11 @@ class FusedConv(nn.Module):
 
     def forward(self, x: Tensor, shortcut: Tensor | None = None) -> Tensor:
         if _HAS_ONEDNN and x.is_cpu and len(x):
-            autocast = torch.is_autocast_enabled("cpu")
-            if not autocast and x.dtype == torch.float32:
+            dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
+            if not (x.requires_grad or (shortcut is not None and shortcut.requires_grad)) and dtype != torch.float64:
+                return _convolve(x.to(dtype), shortcut, self)
+            if dtype == torch.float32:
                 return _OneDnnConv.apply(x, shortcut, self)
-            if autocast and not x.requires_grad:
-                return _convolve(x.to(torch.get_autocast_dtype("cpu")), shortcut, self)
         y = F.conv2d(x, self.weight, self.bias, self.stride, self.padding, self.dilation, self.groups)
         y = y if shortcut is None else y + shortcut
         return y if self.ceiling is None else F.relu6(y, inplace=True) if self.ceiling == 6 else y.relu_()
@@ -88,17 +88,28 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 # Packed weights cannot be copied or moved to a device, so they live outside their modules.
-_packed: WeakKeyDictionary[FusedConv, dict[str, Tensor]] = WeakKeyDictionary()
+_packed: WeakKeyDictionary[FusedConv, dict[tuple[Any, ...], Tensor]] = WeakKeyDictionary()
+
+
+def _packed_weight(conv: FusedConv, x: Tensor, geometry: tuple[Any, ...], mirrored: bool = False) -> Tensor:
+    """In the layout that oneDNN wants for this shape: it would reorder any other at each call, and slowly."""
+    packed = _packed.setdefault(conv, {})
+    if (key := (mirrored, x.dtype, x.shape, torch.get_num_threads())) not in packed:
+        weight = conv.weight.to(x.dtype)
+        if mirrored:
+            weight = weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3).contiguous()
+        weight = torch.ops.mkldnn._reorder_convolution_weight(weight, *geometry, x.shape)
+        layout = torch.ops.mkldnn._get_mkldnn_serialized_md(weight).numpy().tobytes()
+        packed[key] = packed.setdefault((mirrored, layout), weight)  # most shapes share one copy
+    return packed[key]
 
 
 def _convolve(x: Tensor, shortcut: Tensor | None, conv: FusedConv) -> Tensor:
     """Calls the fused channels-last kernel that torch.compile would, without its compiler and its minutes of start."""
     x = x.contiguous(memory_format=torch.channels_last)
     geometry = (conv.padding, conv.stride, conv.dilation, conv.groups)
-    packed = _packed.setdefault(conv, {})
-    if (key := str(x.dtype)) not in packed:
-        packed[key] = torch.ops.mkldnn._reorder_convolution_weight(conv.weight.to(x.dtype), *geometry, x.shape)
-    layer, (name, bounds) = (packed[key], conv.bias.to(x.dtype), *geometry), _ONEDNN_ACTIVATIONS[conv.ceiling]
+    layer = (_packed_weight(conv, x, geometry), conv.bias.to(x.dtype), *geometry)
+    name, bounds = _ONEDNN_ACTIVATIONS[conv.ceiling]
     if shortcut is None:
         return torch.ops.mkldnn._convolution_pointwise(x, *layer, name, bounds, "")
     shortcut = shortcut.to(x.dtype, memory_format=torch.channels_last)
@@ -134,8 +145,5 @@ def _input_gradient(grad: Tensor, shape: torch.Size, conv: FusedConv) -> Tensor:
         return torch.ops.aten.convolution_backward(grad, like, conv.weight, None, *arguments)[0]
     # At stride 1, the gradient is a convolution with the kernel mirrored, and its inputs and outputs swapped.
     geometry = (padding, conv.stride, conv.dilation, conv.groups)
-    packed = _packed[conv]
-    if "backward" not in packed:
-        mirrored = conv.weight.unflatten(0, (conv.groups, -1)).transpose(1, 2).flatten(0, 1).flip(2, 3).contiguous()
-        packed["backward"] = torch.ops.mkldnn._reorder_convolution_weight(mirrored, *geometry, grad.shape)
-    return torch.ops.mkldnn._convolution_pointwise(grad, packed["backward"], None, *geometry, "none", [], "")
+    mirrored = _packed_weight(conv, grad, geometry, mirrored=True)
+    return torch.ops.mkldnn._convolution_pointwise(grad, mirrored, None, *geometry, "none", [], "")
