@@ -14,6 +14,7 @@ import time
 from importlib.metadata import distributions
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import ZipFile
 
 ROOT = Path(__file__).parents[1]
 WHEELS = ROOT / ".wheels"
@@ -55,6 +56,17 @@ def pack(python: str, small: bool) -> None:
     build = ["wheel", f"--wheel-dir={WHEELS}", "--no-deps", "grad-cam"]  # it is published only as source
     for job in [build, [*fetch, "--no-deps", *SMALL.split()], *([] if small else [[*fetch, *USUAL.split()]])]:
         subprocess.run([sys.executable, "-m", "pip", *job, "--quiet", "-c", ROOT / "constraints.txt"], check=True)
+    for wheel in WHEELS.glob("pyautoattack-*.whl"):
+        _drop_examples(wheel)
+
+
+def _drop_examples(wheel: Path) -> None:
+    """Their weights are two thirds of all that is carried."""
+    with ZipFile(wheel) as whole:
+        kept = {name: whole.read(name) for name in whole.namelist() if "/examples/" not in name}
+    with ZipFile(wheel, "w") as lean:
+        for name, content in kept.items():
+            lean.writestr(name, content)
 
 
 def steps(scratch: Path, rehearse: bool) -> dict[str, Step]:
@@ -71,7 +83,7 @@ def steps(scratch: Path, rehearse: bool) -> dict[str, Step]:
     tests = ["-p", "tests.devices.pretend", "tests/devices/test_devices.py"] if rehearse else ["-m", "gpu", *tests]
     subject = "--model {0}/classifier.yaml --images {0}/photos"
     return {
-        **({} if rehearse else {"device": Step(["-c", "import torch; print(torch.cuda.get_device_name())"], 30)}),
+        **({} if rehearse else {"device": Step(["-c", "import torch; print(torch.cuda.get_device_name())"], 90)}),
         **({"install": Step(install, 60)} if wheels else {}),
         "inputs": command("benchmarks.random_inputs {0}", 60, "--layers 1 --classifier resnet10t --photos 20"),
         "tests": Step(["-m", "pytest", "-q", "-p", "no:cacheprovider", *tests], 180),

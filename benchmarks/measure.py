@@ -31,10 +31,16 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 def record(name: str, figures: dict[str, Any]) -> None:
     """Print the figures and keep them as results/NAME.json."""
     gpu = _cuda()
-    hardware = gpu.get_device_name() if gpu else f"{os.cpu_count()} {platform.machine()} cores"
+    hardware = gpu.get_device_name() if gpu else _processor()
     figures = {"hardware": hardware, **figures}
     print_json(figures)
     write_json(RESULTS / f"{name}.json", figures)
+
+
+def _processor() -> str:
+    cores = f"{os.cpu_count()} {platform.machine()} cores"
+    torch = sys.modules.get("torch")
+    return f"{cores}, {torch.backends.cpu.get_cpu_capability()}" if torch else cores
 
 
 def _cuda() -> Any:

@@ -54,7 +54,8 @@ class ScoreCam(Cam):
         return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, int(channels * _MEASURED_SHARE)))
 
     def _log_confidences(self, image: Tensor, label: Tensor, halved: bool, channels: Tensor) -> Tensor:
-        parts = channels[:, None].split(self.model.batch_size)
+        # In bfloat16, a small batch leaves a CPU waiting for the weights.
+        parts = channels[:, None].split(self.model.batch_size * (4 if halved and image.is_cpu else 1))
         masks = (unit_range(F.interpolate(part, image.shape[1:], mode="bilinear")) for part in parts)
         with torch.autocast(image.device.type, torch.bfloat16, enabled=halved):
             logits = torch.cat([self.model(image * mask) for mask in masks])
