@@ -25,7 +25,7 @@ def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int 
     figures, device = {}, tune_process(choose_device())
     for model in models.split(","):
         classifier = load_classifier(model, device)
-        network = copy.deepcopy(classifier.network).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        network = copy.deepcopy(classifier.network).to(memory_format=torch.channels_last)
         batch = torch.rand(classifier.batch_size, *classifier.input_shape, device=device)
         batch = batch.contiguous(memory_format=torch.channels_last)
         for job, work in (("logits", _logits), ("gradient", _gradient)):

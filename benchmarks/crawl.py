@@ -47,7 +47,7 @@ def compare_speed(articles: int, latency: float, folder: Path) -> dict[str, Any]
     return {"perturblab": ours, "scrapy": theirs, "speedup": round(speedup, 2)}
 
 
-def _costs(start: Callable[[], subprocess.Popen[bytes]], articles: int) -> dict[str, Any]:
+def _costs(start: Callable[[], subprocess.Popen[Any]], articles: int) -> dict[str, Any]:
     seconds, (_, _, usage) = timed(lambda: os.wait4(start().pid, 0))
     return {
         "articles_per_second": round(articles / seconds, 1),
@@ -70,7 +70,7 @@ def survive_faults(articles: int, folder: Path, timeout: float = 2) -> dict[str,
 
 def audit(sites: MockSites, folder: Path) -> dict[str, Any]:
     documents = read_snapshot(folder / "crawl").documents
-    found = {document.url: Article(document.title, document.date, document.text) for document in documents}
+    found = {str(document.url): Article(document.title, document.date, document.text) for document in documents}
     return {
         "articles": sites.count,
         "lost_or_misread": _misread(sites, found),

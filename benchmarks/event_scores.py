@@ -17,7 +17,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import RESULTS
+from benchmarks.measure import RESULTS, hardware
 from perturblab.core.console import print_json, run_script
 from perturblab.core.files import atomic_path, write_json
 from perturblab.events.data.datasets import SplitDataset, split_dataset
@@ -49,6 +49,13 @@ FGM = {
     "with_clean_loss": {"epsilon": 0.5, "clean_loss": True},
     "small_step": {"epsilon": 0.15},
 }
+TABLE4: dict[str, tuple[str, dict[str, Any]]] = {
+    "bert_crf": ("bert_crf", {}),
+    "nezha_crf": ("nezha_crf", ADAPTED),
+    "roformer_crf": ("roformer_crf", ADAPTED),
+    **{f"roformer_fc_{name}": ("roformer_fc", ADAPTED | {"fgm": fgm}) for name, fgm in FGM.items()},
+}
+BASELINES = "bert_crf", "roformer_crf"
 WHOLE = {"max_tokens": 2048}
 DEEP = ON_CPU | SENTENCES | {"learning_rate": 6e-5, "epochs": 3, "evaluations": 6}
 
@@ -66,33 +73,27 @@ RUNS = {
     "recipe": Run("jsee817", "exercises"),
     "brief/bert_crf": Run("jsee817", "bert_crf", BRIEF),
     "student": Run("jsee817", "exercises_small", teacher="recipe"),
-    **{f"table4/bert_crf/{seed}": Run("jsee817", "bert_crf", CONVERGED, seed) for seed in range(3)},
     **{
-        f"table4/roformer_fc_{name}/0": Run("jsee817", "roformer_fc", CONVERGED | ADAPTED | {"fgm": fgm})
-        for name, fgm in FGM.items()
+        f"table4/{name}/{seed}": Run("jsee817", system, CONVERGED | settings, seed)
+        for name, (system, settings) in (TABLE4 | {"roformer_crf_whole": ("roformer_crf", ADAPTED | WHOLE)}).items()
+        for seed in range(3)
     },
-    "table4/nezha_crf": Run("jsee817", "nezha_crf", CONVERGED | ADAPTED),
-    "table4/roformer_crf": Run("jsee817", "roformer_crf", CONVERGED | ADAPTED),
-    "table4/roformer_crf_whole": Run("jsee817", "roformer_crf", CONVERGED | ADAPTED | WHOLE),
-    "duee/bert_crf": Run("duee", "bert_crf", CONVERGED | SENTENCES),
-    "duee/nezha_crf": Run("duee", "nezha_crf", CONVERGED | SENTENCES | ADAPTED),
-    "duee/roformer_crf": Run("duee", "roformer_crf", CONVERGED | SENTENCES | ADAPTED),
-    "duee/roformer_fc": Run("duee", "roformer_fc", CONVERGED | SENTENCES | ADAPTED),
+    **{f"duee/{name}": Run("duee", system, CONVERGED | SENTENCES | own) for name, (system, own) in TABLE4.items()},
     "duee_deep/bert_crf": Run("duee", "bert_crf", DEEP),
     "duee_deep/recipe": Run("duee", "exercises", DEEP | {"head": "event", "layers": None, "frozen_layers": 0}),
 }
 
 
-def main(data: Path, work: Path, only: list[str] | None = None) -> None:
-    """--only takes names of runs, with * as a wildcard."""
+def main(data: Path, work: Path, only: list[str] | None = None, checkpoint: str | None = None) -> None:
+    """--only takes names of runs, with * as a wildcard; --checkpoint, a folder to use in place of the hub's BERT."""
     tune_process()
     for name, run in RUNS.items():
         if only and not any(fnmatch(name, pattern) for pattern in only):
             continue
         settings = settle(run.system, run.settings).model_dump(mode="json", exclude_defaults=True)
         if _recorded().get(name, {}).get("settings") != settings:
-            figures = {"settings": settings, "seed": run.seed} | _train(name, run, data, work)
-            _record(name, figures | _test(name, run, data, work))
+            figures = {"settings": settings, "seed": run.seed} | _train(name, run, data, work, checkpoint)
+            _record(name, figures | _test(name, run, data, work) | {"hardware": hardware()})
     _compare()
 
 
@@ -102,8 +103,9 @@ def splits(name: str, data: Path) -> SplitDataset:
     return split_dataset(Dataset(path=data / name, by_date=by_date), Split(), 0)
 
 
-def _train(name: str, run: Run, data: Path, work: Path) -> dict[str, Any]:
-    system, dataset, corpus = settle(run.system, run.settings), splits(run.data, data), data / "news" / "huanqiu.jsonl"
+def _train(name: str, run: Run, data: Path, work: Path, checkpoint: str | None) -> dict[str, Any]:
+    system = settle(run.system, run.settings | {"checkpoint": checkpoint})
+    dataset, corpus = splits(run.data, data), data / "news" / "huanqiu.jsonl"
     train, dev, test = (dataset.splits[part] for part in ("train", "dev", "test"))
     if system.adapt:
         adapt(system, (one.text for one in read_records(corpus)), work / name / "encoder", work / "adapted")
@@ -152,9 +154,11 @@ def _compare() -> None:
             group, system, *_ = name.split("/")
             groups.setdefault(group, {}).setdefault(system, []).append(np.load(_tallies_file(name)))
     for group, seeds in groups.items():
+        runs = {system: np.concatenate(tallies) for system, tallies in seeds.items()}
         tests = {
-            f"{group}: {system} against {other}": paired_test(*map(np.concatenate, (seeds[system], seeds[other])), 0, 0)
-            for other, system in combinations(seeds, 2)
+            f"{group}: {system} against {other}": paired_test(runs[system], runs[other], 0, 0)
+            for other, system in combinations(runs, 2)
+            if other in BASELINES
         }
         for name, adjusted in zip(tests, holm([test["p_value"] for test in tests.values()]), strict=True):
             _record(name, tests[name] | {"p_holm": adjusted})

@@ -30,14 +30,14 @@ def timed(work: Callable[[], T]) -> tuple[float, T]:
 
 def record(name: str, figures: dict[str, Any]) -> None:
     """Print the figures and keep them as results/NAME.json."""
-    gpu = _cuda()
-    hardware = gpu.get_device_name() if gpu else _processor()
-    figures = {"hardware": hardware, **figures}
+    figures = {"hardware": hardware(), **figures}
     print_json(figures)
     write_json(RESULTS / f"{name}.json", figures)
 
 
-def _processor() -> str:
+def hardware() -> str:
+    if gpu := _cuda():
+        return gpu.get_device_name()
     cores = f"{os.cpu_count()} {platform.machine()} cores"
     torch = sys.modules.get("torch")
     return f"{cores}, {torch.backends.cpu.get_cpu_capability()}" if torch else cores

@@ -11,6 +11,8 @@ from perturblab.core.runtime import with_float64
 
 # While every tag keeps this much mass, what float64 loses to underflow stays far below its rounding error.
 _SAFE_MASS = torch.finfo(torch.float64).tiny ** (1 / 3)
+# Up to this batch size × tags³, a GPU adds a token's sums up in less time than it takes to start their kernels.
+_FEW_SUMS = 300_000
 
 
 class CRF(torchcrf.CRF):
@@ -38,10 +40,11 @@ class CRF(torchcrf.CRF):
 
     def _compute_normalizer(self, emissions: Tensor, mask: Tensor, learn: bool = True) -> Tensor:
         mask = mask.bool()
-        device = with_float64(emissions.device)
-        inputs = emissions, self.start_transitions, self.end_transitions, self.transitions
-        moved = [(tensor if learn or tensor is emissions else tensor.detach()).to(device) for tensor in inputs]
-        normalizer, least_mass = _LogPartition.apply(*moved, mask.to(device))
+        weights = self.start_transitions, self.end_transitions, self.transitions
+        inputs = emissions, *(weight if learn else weight.detach() for weight in weights), mask
+        if emissions.is_cuda and emissions.shape[1] * self.num_tags**3 <= _FEW_SUMS:
+            return log_partition_by_halves(*inputs)
+        normalizer, least_mass = _LogPartition.apply(*(one.to(with_float64(emissions.device)) for one in inputs))
         if least_mass >= _SAFE_MASS:
             return normalizer.to(emissions.device)
         return super()._compute_normalizer(emissions, mask)
@@ -63,6 +66,21 @@ class CRF(torchcrf.CRF):
         for step in reversed(range(length)):
             torch.where(valid[step], (steps[step] + arrivals[path[step + 1]]).argmax(1), path[-1], out=path[step])
         return [row[:count] for row, count in zip(tags.T.tolist(), mask.sum(0).tolist(), strict=True)]
+
+
+def log_partition_by_halves(emissions: Tensor, start: Tensor, end: Tensor, transitions: Tensor, mask: Tensor) -> Tensor:
+    """Join neighbouring stretches of tokens, all at once: log₂(length) rounds in place of one a token.
+
+    A stretch holds the score from each tag before it to each tag at its end.
+    """
+    stretches = torch.cat([start.expand_as(transitions)[None], transitions.expand(len(emissions) - 1, -1, -1)])
+    stretches = stretches[:, None] + emissions[:, :, None]
+    while (count := len(stretches)) > 1:
+        paired = count - count % 2
+        left, right = stretches[:paired].unflatten(0, (-1, 2)).unbind(1)
+        joined = (left[..., None] + right[..., None, :, :]).logsumexp(3).where(mask[1::2, :, None, None], left)
+        stretches, mask = torch.cat([joined, stretches[paired:]]), mask[::2]
+    return (stretches[0, :, 0] + end).logsumexp(1)
 
 
 class _LogPartition(torch.autograd.Function):

@@ -4,7 +4,7 @@ import pytest
 import torch
 import torchcrf
 
-from perturblab.events.models.crf import CRF
+from perturblab.events.models.crf import CRF, log_partition_by_halves
 
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
@@ -56,6 +56,18 @@ def test_loss_marginals_and_decoding_equal_brute_force(scale):
         expected = torch.einsum("p,ptk->tk", scores.softmax(0), torch.nn.functional.one_hot(paths).double())
         torch.testing.assert_close(marginals[row, :length], expected)
         assert crf.decode(emissions, mask)[row] == paths[scores.argmax()].tolist()
+
+
+@pytest.mark.parametrize("scale", [1, 1e4])
+@pytest.mark.parametrize("longest", [1, 2, 7, 16, 21])
+def test_the_gpus_recursion_equals_the_librarys_at_every_length(longest, scale):
+    crf, emissions, _, mask = problem(4, range(1, longest + 1), scale, 0)
+    emissions, mask = emissions.transpose(0, 1).requires_grad_(), mask.T
+    ours = log_partition_by_halves(emissions, crf.start_transitions, crf.end_transitions, crf.transitions, mask)
+    theirs = torchcrf.CRF._compute_normalizer(crf, emissions, mask)
+    inputs = [emissions, *crf.parameters()]
+    gradients = [torch.autograd.grad(one.sum(), inputs, materialize_grads=True) for one in (ours, theirs)]
+    torch.testing.assert_close((ours, gradients[0]), (theirs, gradients[1]))
 
 
 def test_a_path_that_underflows_at_first_can_still_win():
