@@ -52,7 +52,6 @@ def _costs(start: Callable[[], subprocess.Popen[Any]], articles: int) -> dict[st
     return {
         "articles_per_second": round(articles / seconds, 1),
         "cpu_seconds": round(usage.ru_utime + usage.ru_stime, 1),
-        "peak_megabytes": round(usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)),
     }
 
 

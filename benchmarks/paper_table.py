@@ -51,7 +51,7 @@ def _pair_set(model: pl.Classifier, clean: CleanSet, name: str, pairs: int, out:
     tuned_on.tuning = ~clean.tuning
     with seeded(0, model.device):
         attacker = Attacker(build_attack(model, AttackSettings(method=name)), tuned_on)
-        strength = tune(attacker, TuningSettings(images=pairs // 2)).strength
+        strength = tune(attacker, TuningSettings(images=pairs)).strength
     return pl.attack(model, clean, name, pairs=pairs, strength=strength, out=out)
 
 
