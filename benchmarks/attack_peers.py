@@ -11,6 +11,7 @@ from typing import Annotated, Any
 
 import foolbox
 import pyautoattack
+import torch
 import torchattacks
 from pyautoattack.autopgd_base import APGDAttack
 from torch import Tensor, nn
@@ -55,7 +56,7 @@ def main(
     count: int = 30,
     cases: Annotated[
         str, Option(help="apgd and autoattack take a strength in 255ths.")
-    ] = "apgd@4,apgd@0.25,autoattack@4,autoattack@1,l2",
+    ] = "apgd@4,apgd@0.25,autoattack@4,l2",
     progress: Path = Path("work/benchmarks/attack_peers.json"),
 ) -> None:
     subject = load_subject(model, images, count)
@@ -71,7 +72,7 @@ def main(
                     measured[name] = subject.measure(attack, "l2" if kind == "l2" else "linf")
                 write_json(progress, {run: known})
         figures[case] = measured | (_against_each(measured) if kind == "l2" else _against_fastest(measured))
-    record("attack_peers", {"model": model, "data": subject.data, **figures})
+    record("attack_peers", {"model": model, "data": subject.data, "threads": torch.get_num_threads(), **figures})
 
 
 class Plain(nn.Module):

@@ -1,6 +1,7 @@
 """What the attack benchmarks share: a model, images that it gets right, and one judge for every library."""
 
 import tempfile
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from benchmarks.measure import timed
+from benchmarks.measure import now
 from perturblab.core.runtime import choose_device, seed_everything
 from perturblab.settings.vision import ImageSettings
 from perturblab.vision.data.cleaning import make_clean_set
@@ -40,8 +41,11 @@ class Subject:
     def measure(self, attack: Attack, norm: str) -> dict[str, Any]:
         """Seconds and forward passes an image, the success rate, and the median norm of the successes."""
         passes = []
+        # On one thread, CPU time is the same figure without the delays from other jobs.
+        clock = time.process_time if self.images.is_cpu and torch.get_num_threads() == 1 else now
         with self.classifier.register_forward_hook(lambda _module, _inputs, logits: passes.append(len(logits))):
-            seconds, adversarial = timed(lambda: attack(self.images, self.labels).detach())
+            start, adversarial = clock(), attack(self.images, self.labels).detach()
+            seconds = clock() - start
         fooled = self.fooled(adversarial, self.labels)
         sizes = perturbation_norms(adversarial.cpu().numpy(), self.images.cpu().numpy(), norm)[fooled]
         return {
