@@ -5,6 +5,7 @@ import io
 from collections.abc import Callable
 from functools import partial
 from statistics import median
+from time import sleep
 from typing import Any
 
 import onnxruntime
@@ -18,9 +19,12 @@ from perturblab.vision.models.load import load_classifier
 from perturblab.vision.models.runtime import full_precision, tune_process
 
 Network = Callable[[Tensor], Any]
+_CALLS = 4
+_SPINNING = 0.3
+"""Seconds for which ONNX Runtime's idle threads may keep the cores from whatever runs next."""
 
 
-def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 15, compile: bool = True) -> None:
+def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int = 5, compile: bool = True) -> None:
     """All run in float32 at the classifier's batch size. Compiling is left out of the times, and given beside them."""
     figures, device = {}, tune_process(choose_device())
     for model in models.split(","):
@@ -41,7 +45,13 @@ def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int 
 
 def _compared(ways: dict[str, Network], work: Callable[[Network], None], images: int, repeats: int) -> dict[str, Any]:
     """The ways take turns, so that a machine's slow spell falls on all alike."""
-    first, *rounds = ({name: timed(partial(work, way))[0] for name, way in ways.items()} for _ in range(repeats + 1))
+
+    def turn(way: Network) -> float:
+        sleep(_SPINNING)
+        return timed(lambda: [work(way) for _ in range(_CALLS)])[0] / _CALLS
+
+    first = {name: timed(partial(work, way))[0] for name, way in ways.items()}
+    rounds = [{name: turn(way) for name, way in ways.items()} for _ in range(repeats)]
     each = {name: 1000 * median(one[name] for one in rounds) / images for name in ways}
     best_peer = min(time for name, time in each.items() if name != "folded")
     return {"batch": images, "milliseconds": each, "first_call_seconds": first, "speedup": best_peer / each["folded"]}
