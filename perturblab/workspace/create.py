@@ -23,7 +23,7 @@ def init_workspace(folder: Path, *, update: bool = False) -> list[str]:
     link = folder / LIBRARY.name
     if folder.exists() and any(folder.iterdir()) and not link.is_symlink():
         raise InputError("not empty, and not a workspace; name a new folder", folder)
-    folder.mkdir(parents=True, exist_ok=True)
+    (folder / "data/raw").mkdir(parents=True, exist_ok=True)
 
     # Through this link, stages run this installation's code, and DVC finds its plot template.
     with atomic_path(link) as draft:

@@ -41,6 +41,10 @@ def test_a_profile_sets_its_keys_and_switching_back_restores_every_byte(workspac
     assert params.read_text() == before
 
 
+def test_a_new_workspace_has_the_folder_for_the_users_files(workspace):
+    assert (workspace / "data/raw").is_dir()
+
+
 def test_a_profile_keeps_the_sites_data_sets_and_attacks_that_the_user_added(workspace, caplog):
     params = workspace / "params.yaml"
     site = "    mine:  # my paper\n      lists:\n        - url: https://news.example/\n      articles: html$\n"
