@@ -61,7 +61,7 @@ def benchmark(
         Option(help=f"{', '.join(NAMED_DETECTORS)}, all, or module:Class,option=1.  [default: fusion]"),
     ] = None,
     pairs: Annotated[int, Option(min=1, help="How many pairs each attack makes.")] = 100,
-    out: Annotated[Path | None, Option("--out", "-o", help="Gets the CSV files. The same command resumes.")] = None,
+    out: Annotated[Path | None, Option("--out", "-o", help="Gets CSV and LaTeX. The same command resumes.")] = None,
     labels: Annotated[Path | None, Option(help="A table of file names and labels.")] = None,
     unlabelled: Annotated[bool, Option("--unlabelled", help="Use the model's predictions as labels.")] = False,
     max_images: Annotated[int, Option(min=1, help="The most images to read.")] = 2000,
@@ -98,6 +98,10 @@ def benchmark(
         device=start_on(device),
         out=out,
     )
+    if out:
+        from perturblab.report.tables.export import write_for_papers
+
+        write_for_papers(board.rows, out / "tables", optional=("edits", "adaptive", "adaptive_budgets"))
     for line in board:
         print_json(line)
     for line in board.adaptive:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,15 @@ def write_tables(rows: Sequence[Row], track: str, settings: dict[str, Any], metr
                 _write_readable(folder, table, notice)
         _write_curves(tables, track, csv_folder / PLOTS, folder / PLOTS)
     write_json(metrics.with_suffix(".json"), {name: one.metrics() for name, one in tables.items() if one.entry.tracked})
+
+
+def write_for_papers(rows: Sequence[Row], folder: Path, optional: Sequence[str]) -> None:
+    """Write Markdown and LaTeX. Of the folder's other files, only an earlier run's `optional` tables go."""
+    for name, suffix in product(optional, (".md", ".tex")):
+        (folder / f"{name}{suffix}").unlink(missing_ok=True)
+    for table in make_tables(rows).values():
+        if table.entry.listed:
+            _write_readable(folder, table, "")
 
 
 def _write_readable(folder: Path, table: Table, notice: str) -> None:

@@ -129,6 +129,11 @@ def test_the_command_gives_pythons_figures_and_resumes(run, with_example, model,
     lines = [json.loads(line) for line in run(*words).stdout.splitlines()]
     assert lines[::2] == pl.benchmark(model, photo_folder, BIM, detectors, pairs=20)
     assert len(read_table(with_example.parents[1] / "out/leaderboard.csv")) == len(lines) == 4
+    tables = with_example.parents[1] / "out/tables"
+    assert f"{100 * lines[0]['detected_5']:.1f}" in (tables / "detectors_by_attack.tex").read_text()
+    for name in ("adaptive.tex", "mine.tex"):
+        (tables / name).touch()
     monkeypatch.delattr(ViewDetector, "answers")
     assert [json.loads(line) for line in run(*words).stdout.splitlines()] == lines
+    assert [(tables / name).exists() for name in ("adaptive.tex", "mine.tex")] == [False, True]
     assert "did you mean shrinkage" in str(run(*words, "--detector", "mahalanobis:Mahalanobis,shrink=1").exception)
