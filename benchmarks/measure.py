@@ -6,13 +6,12 @@ import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from perturblab.core.console import print_json
 from perturblab.core.files import write_json
 
 RESULTS = Path(os.environ.get("PERTURBLAB_RESULTS", Path(__file__).parent / "results"))
-T = TypeVar("T")
 
 
 def now() -> float:
@@ -22,7 +21,7 @@ def now() -> float:
     return time.perf_counter()
 
 
-def timed(work: Callable[[], T]) -> tuple[float, T]:
+def timed[T](work: Callable[[], T]) -> tuple[float, T]:
     start = now()
     result = work()
     return now() - start, result

@@ -2,13 +2,11 @@
 
 import logging
 from collections.abc import Callable
-from typing import TypeVar
 
 import torch
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 _USABLE_SHARE = 0.5
 """Of the free memory. The rest is for the kernels' workspaces, and for other stages on the same GPU."""
 
@@ -28,7 +26,7 @@ class BatchLimit:
                 self.size //= 2
         return self
 
-    def run(self, work: Callable[[int], T]) -> T:
+    def run[T](self, work: Callable[[int], T]) -> T:
         """`work(size)`, with ever smaller sizes until it fits."""
         while True:
             size = self.size

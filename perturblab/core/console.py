@@ -8,14 +8,12 @@ import os
 import sys
 import traceback
 from collections.abc import Callable, Iterable
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import typer
 from tqdm import tqdm
 
 from perturblab.core.errors import InputError
-
-T = TypeVar("T")
 
 
 def print_json(value: Any) -> None:
@@ -23,7 +21,7 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, ensure_ascii=False, allow_nan=False))
 
 
-def progress(items: Iterable[T] | None, label: str, total: int | None = None) -> "tqdm[T]":
+def progress[T](items: Iterable[T] | None, label: str, total: int | None = None) -> "tqdm[T]":
     """A progress bar that redraws rarely when stderr is a log, and not at all for quick work."""
     interval = 0.2 if sys.stderr.isatty() else 30
     return cast("tqdm[T]", tqdm(items, desc=label, total=total, delay=2, mininterval=interval))

@@ -10,14 +10,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 from pydantic import ConfigDict, Field, ValidationError, create_model
 
 from perturblab.core.errors import InputError, explain, suggestion
 from perturblab.core.fingerprints import code_digest, module_files
-
-T = TypeVar("T")
 
 FOLDERS = (Path("plugins"), Path())
 """Where a module is looked for, before the environment."""
@@ -27,7 +25,7 @@ _imported_from_folders: set[str] = set()
 
 
 @dataclass(frozen=True)
-class Registry(Generic[T]):
+class Registry[T]:
     """The classes of one kind. They are named as `module:Class`, so that nothing is imported until it is used.
 
     A class's options are the parameters of its `__init__`, after the first `given`, which perturblab passes.

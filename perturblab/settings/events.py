@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -18,8 +18,6 @@ from perturblab.core.errors import InputError
 from perturblab.core.hub import Patterns
 from perturblab.core.plugins import Registry
 from perturblab.settings.base import Name, OptionalPath, Section
-
-T = TypeVar("T")
 
 ENCODERS: Registry[Any] = Registry(
     "encoder",
@@ -61,7 +59,7 @@ Plugins = Sequence[str | type]
 Share = Annotated[float, Field(gt=0, lt=1)]
 
 
-def named_class(registry: Registry[T], name: str, plugins: Iterable[str | type]) -> type[T]:
+def named_class[T](registry: Registry[T], name: str, plugins: Iterable[str | type]) -> type[T]:
     """A built-in, or the plugin with the class name that `name` gives. `name` may come from a stranger's file."""
     if name in registry.builtins:
         return registry.find(name)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, StringConstraints, ValidationError
 
@@ -11,8 +11,6 @@ from perturblab.core.files import write_json_lines
 from perturblab.core.json_records import read_json_records
 from perturblab.core.versions import check_version
 from perturblab.events.data.records import FORMAT_VERSION, VERSION_FIELD, Event, Record, Schema
-
-M = TypeVar("M", bound=BaseModel)
 
 Label = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 """The name of an event type or a role."""
@@ -62,7 +60,7 @@ def check_events(
                 raise InputError(f"{event.type!r} has no role {argument.role!r}; its roles are {known}", path, line)
 
 
-def validated(model: type[M], raw: dict[str, Any], path: Path | str, line: int | None) -> M:
+def validated[M: BaseModel](model: type[M], raw: dict[str, Any], path: Path | str, line: int | None) -> M:
     """One object of a user's file, or one message with file and line."""
     check_format(raw, path, line)
     try:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import replace
 from importlib.metadata import version
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import torch
@@ -27,9 +27,9 @@ _AT_ONCE = 256
 
 def extract_remembered(extractor: Extractor, model: Path, records: Iterable[Record], store: Path) -> Iterator[Record]:
     """`extractor` was loaded from `model`. `store` is a file of earlier answers, which also serves a killed run."""
-    identity, pending = _identity(extractor, model), iter(records)
+    identity = _identity(extractor, model)
     with closing(_open(store, identity)) as answers:
-        while chunk := list(islice(pending, _AT_ONCE)):
+        for chunk in batched(records, _AT_ONCE):
             keys = [fingerprint(identity, record.text) for record in chunk]
             query = "SELECT events FROM answers WHERE key = ?"
             new = {

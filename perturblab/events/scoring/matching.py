@@ -3,13 +3,11 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import lru_cache
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from scipy.optimize import linear_sum_assignment
 
 from perturblab.events.data.records import Event
-
-T = TypeVar("T")
 
 Spellings = dict[str, set[str]]
 """Each distinct argument text, with every spelling that counts for it: itself and its aliases."""
@@ -68,11 +66,11 @@ def _same_arguments(gold: Slots, predicted: Slots) -> bool:
     return gold.keys() == predicted.keys() and all(tally.credit == tally.predicted == tally.gold for tally in tallies)
 
 
-def match(gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]) -> Tally:
+def match[T](gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]) -> Tally:
     return Tally(sum(earned for _, _, earned in best_pairs(gold, predicted, credit)), len(predicted), len(gold))
 
 
-def best_pairs(
+def best_pairs[T](
     gold: Sequence[T], predicted: Sequence[T], credit: Callable[[T, T], float]
 ) -> list[tuple[int, int, float]]:
     """(gold index, predicted index, credit) of the pairs with the highest total credit."""

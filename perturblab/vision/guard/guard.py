@@ -4,7 +4,7 @@ import logging
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 from typing import Any, Self
 
@@ -279,9 +279,7 @@ def _short_digest(pixels: np.ndarray) -> str:
 
 
 def _batches(model: Classifier, pixels: Iterable[np.ndarray]) -> Iterator[Tensor]:
-    remaining = iter(pixels)
-    while batch := list(islice(remaining, model.batch_size)):
-        yield as_batch(batch, model.device)
+    return (as_batch(list(batch), model.device) for batch in batched(pixels, model.batch_size))
 
 
 def _require(count: int, needed: int, fpr: float, folder: Path | None) -> None:

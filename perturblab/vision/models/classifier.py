@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import astuple
 from difflib import get_close_matches
 from functools import cached_property, partial
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -20,7 +20,6 @@ from perturblab.vision.models.folding import fold, unwrapped
 from perturblab.vision.models.preprocessing import Preprocessing
 from perturblab.vision.models.runtime import full_precision
 
-T = TypeVar("T")
 _BATCH_PIXELS = {"cpu": 4 * 224 * 224, "mps": 32 * 224 * 224, "cuda": 64 * 224 * 224}
 
 
@@ -143,7 +142,7 @@ class Classifier(nn.Module):
         batches = self.in_batches(lambda part: self(self.pixels(part)), images)
         return torch.cat(batches).cpu() if batches else torch.empty(0, self.class_count)
 
-    def in_batches(self, work: Callable[[Any], T], rows: np.ndarray | Tensor, scale: float = 1) -> list[T]:
+    def in_batches[T](self, work: Callable[[Any], T], rows: np.ndarray | Tensor, scale: float = 1) -> list[T]:
         """The work's result for each part of `scale` times the batch size, which halves when memory runs out."""
         results, done = [], 0
 
