@@ -43,7 +43,7 @@ def main(models: str = "mobilenetv2_100.ra_in1k,resnet50.a1_in1k", repeats: int 
     record(f"classifier_speed-{device.type}", figures)
 
 
-def _compared(ways: dict[str, Network], work: Callable[[Network], None], images: int, repeats: int) -> dict[str, Any]:
+def _compared(ways: dict[str, Network], work: Callable[[Network], Any], images: int, repeats: int) -> dict[str, Any]:
     """The ways take turns, so that a machine's slow spell falls on all alike."""
 
     def turn(way: Network) -> float:

@@ -128,7 +128,6 @@ def test_a_name_never_reaches_the_shell_and_may_be_a_number(study):
 
 
 def test_the_sharing_recipe_gives_a_clone_the_same_results(study, tmp_path):
-    (study / "data/raw").mkdir()
     for name in ("shared", "private"):
         shutil.copy(study / "data/demo/articles.jsonl", study / f"data/raw/{name}.jsonl")
         edit_params(study, {f"labels.datasets.{name}": {"path": f"data/raw/{name}.jsonl"}})

@@ -49,7 +49,7 @@ class Bootstrap:
 
     def _outscored(self, side: str) -> np.ndarray:
         """For each resample and adversarial image, the share of clean images below it."""
-        return self._share_below[:, self._clean.searchsorted(self._adversarial, side)]  # type: ignore[call-overload]
+        return self._share_below[:, self._clean.searchsorted(self._adversarial, side)]
 
 
 def roc_points(clean: np.ndarray, adversarial: np.ndarray) -> list[tuple[float, float]]:

@@ -137,7 +137,7 @@ class FoldThresholds:
 
     def score_tensor(self, signals: Tensor, photos: np.ndarray) -> Tensor:
         by_fold = [self._detector.combine(signals, scale.to(signals.device)) for scale, _ in self._calibrations]
-        return torch.stack(by_fold)[self._images.folds(photos), np.arange(len(photos))]
+        return torch.stack(by_fold)[torch.from_numpy(self._images.folds(photos)), torch.arange(len(photos))]
 
     def bars(self, photos: np.ndarray) -> dict[str, np.ndarray]:
         """Each photo's threshold, at each rate that there are enough photos for."""
