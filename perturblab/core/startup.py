@@ -4,6 +4,7 @@ import atexit
 import ctypes
 import gc
 import platform
+import sys
 
 _ALLOCATIONS_PER_COLLECTION = 50_000
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -12,7 +13,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 def spare_the_collector() -> None:
     """Importing torch makes a million lasting objects; searching them for cycles is a third of a short run."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    if "triton" not in sys.modules:  # it would print each of its uncollected objects as a leak
+        gc.freeze()
 
 
 def keep_freed_memory() -> None:

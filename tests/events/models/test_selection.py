@@ -75,7 +75,7 @@ def test_the_chooser_equals_scikit_learns_logistic_regression():
     chooser = TypeChooser([("甲", "乙", "丙")])
     chooser.fit(list(zip(clues, map(str, names), strict=True)))
     with_bias = np.column_stack([np.full(90, 2), features])
-    expected = LogisticRegression(C=0.5, fit_intercept=False, tol=1e-8).fit(with_bias, names).predict(with_bias)
+    expected = LogisticRegression(alpha=2, fit_intercept=False, tol=1e-8).fit(with_bias, names).predict(with_bias)
     assert [chooser.choose([Event("甲")], lambda _, row=row: row, lambda *_: 0.5)[0].type for row in clues] == list(
         expected
     )
