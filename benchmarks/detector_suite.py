@@ -15,6 +15,7 @@ from benchmarks.measure import record
 from benchmarks.photo_halves import halves
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
+from perturblab.settings.detect import NAMED_DETECTORS
 from perturblab.vision.models.runtime import seeded, tune_process
 
 MOBILENET, RESNET, VIT = "mobilenetv2_100.ra_in1k", "resnet50.tv_in1k", "vit_tiny_patch16_224.augreg_in21k_ft_in1k"
@@ -25,12 +26,13 @@ _TRAINED_ON = 1200
 
 
 def main(
-    images: Path, out: Path = OUT, models: str = f"digits {MOBILENET} {VIT} {RESNET}", detectors: str = "all"
+    images: Path, out: Path = OUT, models: str = f"digits {MOBILENET} {VIT} {RESNET}", masks: int | None = None
 ) -> None:
     """IMAGES holds images/ and labels.csv. Models that no detector was designed on get the photos set aside."""
     device = tune_process(choose_device())
+    detectors = {name: f"{name},masks={masks}" if masks and "score_cam" in name else name for name in NAMED_DETECTORS}
     for name in models.split():
-        started = time.process_time()
+        started, cpu_started = time.monotonic(), time.process_time()
         sizes: dict[str, Any] = _LARGE if name in (MOBILENET, "digits") else _SMALL
         photos = images if name == MOBILENET else halves(images, out)[1]
         model, clean, labels = digits_subject() if name == "digits" else (pl.load_classifier(name), photos, None)
@@ -38,7 +40,7 @@ def main(
             model.to(device),
             clean,
             "standard",
-            detectors.split(),
+            detectors,
             labels=labels,
             control_pairs=0,
             out=out / name,
@@ -49,7 +51,11 @@ def main(
             "families": _by_detector(board, "attack", ("samples", "auroc", "detected_5", "all_detected_5")),
             "edits": _by_detector(board.edits, "edit", ("samples", "flagged_5")),
         }
-        record(f"detector_suite-{name}", {"cpu_minutes_of_last_sitting": (time.process_time() - started) / 60} | tables)
+        times = {
+            "minutes_of_last_sitting": (time.monotonic() - started) / 60,
+            "cpu_minutes_of_last_sitting": (time.process_time() - cpu_started) / 60,
+        }
+        record(f"detector_suite-{name}", times | {"score_cam_masks": masks} | tables)
 
 
 def _by_detector(lines: list[dict[str, Any]], column: str, figures: tuple[str, ...]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from benchmarks.measure import record
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
 from perturblab.settings.attacks import AttackSettings, TuningSettings
-from perturblab.settings.detect import NAMED_DETECTORS, SampleSizes
+from perturblab.settings.detect import NAMED_DETECTORS, DetectorSettings, SampleSizes
 from perturblab.vision.attacks.attacker import Attacker, build_attack
 from perturblab.vision.attacks.tuning import tune
 from perturblab.vision.data.clean_set import CleanSet
@@ -25,7 +25,14 @@ ATTACKS = ("fgsm_linf", "bim_linf", "pgd_l1", "pgd_l2", "cw_linf", "cw_l2")
 OUT = Path("work/paper_table")
 
 
-def main(images: Path, out: Path = OUT, model: str = "resnet50.tv_in1k", pairs: int = 100, draws: int = 10) -> None:
+def main(
+    images: Path,
+    out: Path = OUT,
+    model: str = "resnet50.tv_in1k",
+    pairs: int = 100,
+    draws: int = 10,
+    masks: int | None = None,
+) -> None:
     """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on."""
     classifier = pl.load_classifier(model, tune_process(choose_device()))
     clean = clean_set(classifier, images, out / "clean", limit=2 * pairs, tuning_share=0)
@@ -33,7 +40,8 @@ def main(images: Path, out: Path = OUT, model: str = "resnet50.tv_in1k", pairs: 
     samples = BenchmarkImages(classifier, clean, pair_sets, SampleSizes(control_pairs=0), pairs).attacks
     cache, table = ImageCache.for_model(classifier, out / "cache.npz"), dict[str, dict[str, Any]]()
     for name in (name for name, options in NAMED_DETECTORS.items() if options["method"] == "cam"):
-        detector, strength = build_detector(classifier, f"{name},draws={draws}"), None
+        settings = DetectorSettings(method=name, options={"draws": draws, "masks": masks})
+        detector, strength = build_detector(classifier, settings), None
         assert isinstance(detector, CamDetector)
         detector.image_cache = cache
         for attack, one in samples.items():

@@ -5,6 +5,7 @@ from pathlib import Path
 from perturblab.core.console import run_script
 from perturblab.core.files import write_csv
 from perturblab.core.results import write_rows
+from perturblab.vision.detectors.cache import LOGITS
 from perturblab.vision.detectors.cam import CamDetector
 from perturblab.vision.evaluation.cam_tables import cam_row
 from perturblab.vision.evaluation.leaderboard import SCORE_COLUMNS
@@ -30,7 +31,7 @@ def main(
         rows += (cam_row(built, one, {"model": model, "attack": name} | names) for name, one in images.attacks.items())
     write_rows(results, rows)
     write_csv(scores, SCORE_COLUMNS, evaluation.image_scores(detector))
-    evaluation.cache.write(cache, keys=lambda key: not key.startswith("map "))
+    evaluation.cache.write(cache, keys=lambda key: not key.startswith(("map ", LOGITS)))
 
 
 if __name__ == "__main__":

@@ -26,7 +26,7 @@ def plans(settings: Settings, model: str) -> Iterator[tuple[str, Any]]:
     maps = {}
     for name, given in detect.detectors.items():
         detector = detect.completed(given, model, seed)
-        options = {key: value for key, value in detector.options.items() if key in ("cam", "layer", "exact")}
+        options = {key: value for key, value in detector.options.items() if key in ("cam", "layer", "exact", "masks")}
         maps[name] = options if detector.method == "cam" else None
         yield f"detectors/{name}", {"detector": detector.model_dump(), "paper_name": given.paper_name(name)}
     yield "maps", maps

@@ -26,6 +26,8 @@ CamName = Literal["score_cam", "grad_cam", "uniform"]
 EditName = Literal["wn", "ei"]
 FilterName = Literal["median", "wiener", "wiener_colour"]
 Share = Annotated[float, Field(gt=0, lt=1)]
+MaskCount = Annotated[int, Field(ge=12)]
+"""Two for each round of sampled Score-CAM."""
 PIXELS = "pixels"
 
 DETECTORS: Registry[Any] = Registry(
@@ -76,6 +78,7 @@ class _CamOptions(Section):
     ospa: Share = 0.9
     draws: PositiveInt = 10
     seed: NonNegativeInt = 0
+    masks: MaskCount | None = None
 
 
 class _FmdOptions(Section):
@@ -220,7 +223,7 @@ class DetectSettings(SampleSizes):
             own = _CamOptions.model_validate(detector.options)
             shared = {"cam": own.cam, "edit": own.edit, "ospa": self.ospa}
             shared |= {"layer": self.layers.get(model)} if own.cam != "uniform" else {}
-            shared |= {"exact": self.exact_score_cam} if own.cam == "score_cam" else {}
+            shared |= {"exact": self.exact_score_cam} if own.cam == "score_cam" and not own.masks else {}
             shared |= {"draws": self.draws, "seed": seed} if own.edit == "wn" else {}
         elif detector.method == "fmd":
             name = _FmdOptions.model_validate(detector.options).filter

@@ -8,8 +8,10 @@ from perturblab.vision.cams.score_cam import ScoreCam
 from perturblab.vision.models.classifier import Classifier
 
 
-def build_cam(model: Classifier, name: CamName, layer: str | None = None, exact: bool = False) -> Cam:
+def build_cam(
+    model: Classifier, name: CamName, layer: str | None = None, exact: bool = False, masks: int | None = None
+) -> Cam:
     if name == "uniform":
         return Uniform(model, "")
     layer = layer or middle_layer(model)
-    return ScoreCam(model, layer, exact) if name == "score_cam" else GradCam(model, layer)
+    return ScoreCam(model, layer, exact, masks) if name == "score_cam" else GradCam(model, layer)

@@ -18,18 +18,18 @@ _ALWAYS_MEASURED = 64
 class ScoreCam(Cam):
     """A channel's weight is p(class | image × mask) − p(class | black image).
 
-    The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, 40% of the masks, but
-    at least 64, go through the model, and the weights of the others are estimated from theirs. Those passes
-    use bfloat16 where the device has it, as its error is far below that of the estimate.
+    The mask is the channel, enlarged to the image and scaled to [0, 1]. Unless `exact`, only `masks` of them go
+    through the model (by default 40%, but at least 64), and the weights of the others are estimated from theirs. Those
+    passes use bfloat16 where the device has it, as its error is far below that of the estimate.
     """
 
-    def __init__(self, model: Classifier, layer: str, exact: bool = False) -> None:
+    def __init__(self, model: Classifier, layer: str, exact: bool = False, masks: int | None = None) -> None:
         super().__init__(model, layer)
-        self.exact = exact
+        self.exact, self.masks = exact, masks
 
     @property
     def name(self) -> str:
-        return super().name + (" exact" if self.exact else "")
+        return super().name + (" exact" if self.exact else f" {self.masks} masks" if self.masks else "")
 
     @property
     def passes(self) -> int:
@@ -51,7 +51,8 @@ class ScoreCam(Cam):
         return activations, torch.stack(confidences).exp() - self._black[0].softmax(1)[0, labels, None]
 
     def _measured_count(self, channels: int) -> int:
-        return channels if self.exact else min(channels, max(_ALWAYS_MEASURED, int(channels * _MEASURED_SHARE)))
+        wanted = self.masks or max(_ALWAYS_MEASURED, int(channels * _MEASURED_SHARE))
+        return channels if self.exact else min(channels, wanted)
 
     def _log_confidences(self, image: Tensor, label: Tensor, halved: bool, channels: Tensor) -> Tensor:
         # In bfloat16, a small batch leaves a CPU waiting for the weights.

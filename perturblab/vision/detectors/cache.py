@@ -19,6 +19,8 @@ from perturblab.vision.models.classifier import Classifier
 
 logger = logging.getLogger(__name__)
 
+LOGITS = "logits"
+"""The key of the model's answer to an image as it is."""
 _VERSION = 2
 
 

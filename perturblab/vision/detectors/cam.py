@@ -11,7 +11,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from perturblab.core.errors import InputError
-from perturblab.settings.detect import CamName, EditName, Share
+from perturblab.settings.detect import CamName, EditName, MaskCount, Share
 from perturblab.vision.cams.lookup import build_cam
 from perturblab.vision.detectors.cache import library_code
 from perturblab.vision.detectors.strength import find_strength
@@ -42,9 +42,10 @@ class CamDetector(ViewDetector):
         ospa: Share = 0.9,
         draws: PositiveInt = 10,
         seed: NonNegativeInt = 0,
+        masks: MaskCount | None = None,
     ) -> None:
         super().__init__(model)
-        self.cam = build_cam(model, cam, layer, exact)
+        self.cam = build_cam(model, cam, layer, exact, masks)
         self.edit, self.strength, self.ospa, self.seed = edit, strength, ospa, seed
         self.draws = draws if edit == "wn" else 1
         self.passes = 2 + self.cam.passes

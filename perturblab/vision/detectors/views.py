@@ -7,6 +7,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from perturblab.vision.detectors.base import SignalDetector
+from perturblab.vision.detectors.cache import LOGITS, NoCache
 
 _LEAST_SPREAD = 0.02
 """Keeps a signal that clean images hardly vary in, such as colour on grey images, from magnifying rounding errors."""
@@ -24,11 +25,12 @@ class ViewDetector(SignalDetector):
         """The signals (N, S), given the logits of the images (N, classes) and of the views (V, N, classes)."""
 
     def answers(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The logits of the images, and of their views."""
-        asked = [images, *self.views(images)]
-        parts = torch.cat(asked).split(self.model.batch_size)
-        logits = torch.cat([self.model(part) for part in parts]).unflatten(0, (len(asked), -1))
-        return logits[0], logits[1:]
+        """The logits of the images, and of their views. A benchmark's detectors share the first."""
+        views = self.views(images)
+        if images.requires_grad or isinstance(self.image_cache, NoCache) or not views:
+            logits = self._logits([images, *views])
+            return logits[0], logits[1:]
+        return self.image_cache.recall(LOGITS, images, self.model), self._logits(views)
 
     def signals(self, images: Tensor) -> Tensor:
         return self.logits_and_signals(images)[1]
@@ -36,6 +38,10 @@ class ViewDetector(SignalDetector):
     def logits_and_signals(self, images: Tensor) -> tuple[Tensor, Tensor]:
         logits, view_logits = self.answers(images)
         return logits, self.compare(images, logits, view_logits)
+
+    def _logits(self, asked: list[Tensor]) -> Tensor:
+        parts = torch.cat(asked).split(self.model.batch_size)
+        return torch.cat([self.model(part) for part in parts]).unflatten(0, (len(asked), -1))
 
 
 class TailSum(ViewDetector):

@@ -13,7 +13,7 @@ from perturblab.core.fingerprints import fingerprint
 from perturblab.core.results import Row
 from perturblab.settings.detect import DETECTORS
 from perturblab.vision.detectors.base import Detector, measure, options_of, with_signals
-from perturblab.vision.detectors.cache import ImageCache, library_code, pixel_digests
+from perturblab.vision.detectors.cache import LOGITS, ImageCache, library_code, pixel_digests
 from perturblab.vision.detectors.calibration import FOLDS, calibrate, photos_needed, threshold
 from perturblab.vision.detectors.state import pack
 from perturblab.vision.evaluation.curves import Bootstrap, Scores, roc_points
@@ -49,7 +49,10 @@ class Evaluation:
         return torch.cat([self._own_cache.recall(self._key, batch, compute).cpu() for batch in sample])
 
     def predictions(self, sample: Sample) -> np.ndarray:
-        labels = [self.cache.recall("label", batch, lambda new: sample.model.logits(new).argmax(1)) for batch in sample]
+        def label(images: Tensor) -> Tensor:
+            return self.cache.recall(LOGITS, images, sample.model.logits).argmax(1)
+
+        labels = [self.cache.recall("label", batch, label) for batch in sample]
         return torch.cat(labels).cpu().numpy()
 
     def rows(self, key: dict[str, str], name: str) -> Iterator[Row]:

@@ -164,3 +164,14 @@ def test_the_command_draws_the_chosen_class(run, model, model_file, photo_folder
     pictures = [np.asarray(Image.open(tmp_path / name)) for name in ("first.png", "second.png")]
     assert pictures[0].shape == (32, 32, 3) and (pictures[0] != pictures[1]).any()
     assert "would replace the image" in str(run(*words, photo_folder / "1.png").exception)
+
+
+def test_masks_sets_how_many_channels_are_measured(wide, images):
+    detector, passes = CamDetector(wide, layer="1", masks=24), []
+    detector.maps(images[:1])
+    with wide.register_forward_hook(lambda _module, _inputs, logits: passes.append(len(logits))):
+        maps = detector.maps(images)
+    assert sum(passes) == 24 * len(images) and detector.note == "sampled Score-CAM, 24 masks"
+    assert detector.map_key != CamDetector(wide, layer="1").map_key
+    pairs = zip(maps.flatten(1), ScoreCam(wide, "1", exact=True)(images).flatten(1), strict=True)
+    assert np.median([np.corrcoef(*pair)[0, 1] for pair in pairs if pair[1].any()]) > 0.8

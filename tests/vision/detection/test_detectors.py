@@ -150,3 +150,14 @@ def test_the_threshold_holds_the_rate_for_each_image_left_out(count, fpr):
 def test_crops_of_a_photo_share_a_fold():
     photos = np.random.default_rng(0).integers(1000, 1040, 300)
     assert len(set(zip(photos, folds_of(photos), strict=True))) == len(set(photos))
+
+
+def test_detectors_that_share_a_cache_classify_an_image_once(model, images):
+    cache, passes = ImageCache(), []
+    detectors = [build_detector(model, name) for name in ("fmd_median", "fmd_wiener", "squeezing")]
+    alone = [detector(images) for detector in detectors]
+    with model.register_forward_hook(lambda _module, _inputs, logits: passes.append(len(logits))):
+        for detector, expected in zip(detectors, alone, strict=True):
+            detector.image_cache = cache
+            torch.testing.assert_close(detector(images), expected, atol=1e-5, rtol=0)
+    assert sum(passes) == (1 + 1 + 1 + 3) * len(images)
