@@ -1,6 +1,7 @@
 """Sampled and exact Score-CAM against pytorch-grad-cam's, which is exact, and against each other."""
 
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -17,24 +18,25 @@ def main(images: Path | None = None, model: str = "resnet50.a1_in1k", count: int
     subject = load_subject(model, images, count)
     classifier, layer = subject.classifier, middle_layer(subject.classifier)
     seconds, maps, passes = {}, {}, {}
-    for mode in ("sampled", "exact"):
-        cam = ScoreCam(classifier, layer, exact=mode == "exact")
+    modes: dict[str, dict[str, Any]] = {"sampled": {}, "32_masks": {"masks": 32}, "exact": {"exact": True}}
+    for mode, options in modes.items():
+        cam = ScoreCam(classifier, layer, **options)
         passes[mode] = cam.passes
         spent, found = timed(lambda cam=cam: [cam(part) for part in subject.images.split(classifier.batch_size)])  # type: ignore[misc]
         seconds[mode], maps[mode] = spent / len(subject.images), torch.cat(found).flatten(1).cpu().numpy()
     spent, _ = timed(lambda: peer_maps("score_cam", classifier, layer, subject.images))
     seconds["pytorch_grad_cam"] = spent / len(subject.images)
-    correlations = [_correlation(*pair) for pair in zip(maps["sampled"], maps["exact"], strict=True)]
+    exact = maps.pop("exact")
+    correlations = {mode: [_correlation(*pair) for pair in zip(maps[mode], exact, strict=True)] for mode in maps}
     figures = {
         "weights": classifier.description,
         "layer": layer,
         "data": subject.data,
-        "images": len(correlations),
+        "images": len(exact),
         "passes": passes,
         "seconds_per_image": seconds,
         "speedup": {mode: seconds["pytorch_grad_cam"] / seconds[mode] for mode in passes},
-        "median_correlation": float(np.median(correlations)),
-        "lowest_correlation": min(correlations),
+        "correlations_with_exact": correlations,
     }
     record(f"score_cam-{classifier.device.type}", figures)
 

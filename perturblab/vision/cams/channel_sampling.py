@@ -18,12 +18,13 @@ def estimate_confidences(channels: Tensor, measure: Callable[[Tensor], Tensor], 
     """The log confidence for each of the channels (C, h, w), of which `count` are measured.
 
     A Gaussian process over the masks predicts the rest. Each round measures the channels whose uncertainty could
-    change the finished map most.
+    change the finished map most. The first favours masks that leave much of the image: where a few channels make the
+    map, it is those.
     """
     maps = channels.to(with_float64(channels.device)).double()
-    kernel = _similarity(unit_range(maps))
+    kernel = _similarity(masks := unit_range(maps))
     influence = maps.flatten(1).std(1, correction=0)
-    priority = influence
+    priority = influence * masks.mean((1, 2)).square()
     known, values = maps.new_empty(0, dtype=torch.long), maps.new_empty(0)
     for finished in range(1, _ROUNDS + 1):
         chosen = priority.index_fill(0, known, -1).topk(count * finished // _ROUNDS - len(known)).indices

@@ -10,6 +10,7 @@ from torch import nn
 from torch.nn import functional as F
 
 from perturblab.core.errors import InputError
+from perturblab.vision.cams.channel_sampling import estimate_confidences
 from perturblab.vision.cams.grad_cam import GradCam
 from perturblab.vision.cams.layers import middle_layer, resolution_layers
 from perturblab.vision.cams.score_cam import ScoreCam
@@ -175,3 +176,13 @@ def test_masks_sets_how_many_channels_are_measured(wide, images):
     assert detector.map_key != CamDetector(wide, layer="1").map_key
     pairs = zip(maps.flatten(1), ScoreCam(wide, "1", exact=True)(images).flatten(1), strict=True)
     assert np.median([np.corrcoef(*pair)[0, 1] for pair in pairs if pair[1].any()]) > 0.8
+
+
+def test_sampling_finds_the_one_mask_that_keeps_the_class():
+    channels = 5 * torch.rand(300, 8, 8, generator=torch.Generator().manual_seed(0)) ** 4
+    channels[7] = 4 - channels[7].clamp(max=4) * 0.8  # leaves most of the image, and varies less than the others
+
+    def measure(chosen):
+        return torch.where(chosen.mean((1, 2)) > 2.5, -0.1, -9.0)
+
+    assert estimate_confidences(channels, measure, 24).argmax() == 7
