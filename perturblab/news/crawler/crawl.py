@@ -52,9 +52,10 @@ class _Crawl:
     def __init__(self, settings: NewsSettings, archive: Archive, fetcher: Fetcher, previous: Snapshot) -> None:
         self._settings, self._archive, self._fetcher, self._previous = settings, archive, fetcher, previous
         self._reader = ArticleReader(archive, fetcher, settings.as_of)
-        # Each host has threads of its own, so that a slow one holds up no other.
+        # Each host has threads of its own, so that a slow one holds up no other. There are two for each connection, so
+        # that it fetches the next page while the last is read.
         hosts = {host for site in settings.sites.values() for host in site.all_hosts}
-        self._pools = {host: ThreadPoolExecutor(settings.fetch.connections) for host in hosts}
+        self._pools = {host: ThreadPoolExecutor(2 * settings.fetch.connections) for host in hosts}
         self._selectors = {name: stable_id(site.selectors.model_dump_json()) for name, site in settings.sites.items()}
         self._site_of = cache(self._find_site)
         self._kept: dict[str, Article] = {}
