@@ -64,6 +64,7 @@ def publish_classifier(cache, name, photos):
     else:  # timm fetches Xception by its address, into torch's own cache
         (folder := cache / "hub/checkpoints").mkdir(parents=True, exist_ok=True)
         torch.save(network.state_dict(), folder / Path(network.pretrained_cfg["url"]).name)
+    return network
 
 
 def write_imagenet(folder, photos):
@@ -100,19 +101,26 @@ def zipped_duee(scratch):
 
 
 @pytest.mark.slow
-def test_every_stage_runs(tmp_path, monkeypatch):
+@pytest.mark.parametrize("models", ["first_classifier", "all_classifiers"])
+def test_every_stage_runs(models, tmp_path, monkeypatch):
     workspace, cache = tmp_path / "paper", tmp_path / "hub"
     init_workspace(workspace)
     apply_profile("paper", workspace)
     params = YAML(typ="safe").load(workspace / "params.yaml")
     events, vision, detect = params["events"], params["vision"], params["detect"]
+    if models == "first_classifier":
+        vision["models"] = dict([next(iter(vision["models"].items()))])
+        detect["study"]["models"] = None
 
     torch.manual_seed(0)
     photos = np.random.default_rng(0).integers(256, size=(PHOTOS, 5, 5, 3), dtype=np.uint8).repeat(15, 1).repeat(15, 2)
     for name, architecture in {one["checkpoint"]: one["encoder"] for one in events["systems"].values()}.items():
         publish_encoder(cache, name, architecture)
-    for model in vision["models"].values():
-        publish_classifier(cache, model["source"], photos)
+    detect["layers"] = {}
+    for name, model in vision["models"].items():
+        layers = publish_classifier(cache, model["source"], photos).named_modules()
+        # Exact Score-CAM takes a pass a channel, and the first convolution has the fewest.
+        detect["layers"][name] = next(path for path, layer in layers if isinstance(layer, torch.nn.Conv2d))
         model |= {"pairs": 1, "input_size": SIDE}
     del detect["detectors"]["second_opinion"]  # not the papers', and its second model takes no small images
     write_imagenet(workspace / vision["images"]["folder"], photos)
@@ -125,9 +133,13 @@ def test_every_stage_runs(tmp_path, monkeypatch):
 
     events["training"] |= {"max_steps": 2, "evaluations": 1}
     vision["tuning"]["images"] = 1
+    brief_l2 = {"binary_search_steps": 1, "max_iter": 10, "initial_const": 100, "learning_rate": 0.02}
+    brief_linf = {"max_iter": 5, "initial_const": 10.0, "decrease_factor": 0.2}
+    vision["attacks"]["cw_l2"] |= {"strength": 50, "options": brief_l2}
+    vision["attacks"]["cw_linf"] |= {"strength": 0.5, "options": brief_linf}
     detect |= {"draws": 1, "tuning_images": 1, "clean_images": 3, "control_pairs": 1, "edit_images": 1}
     vision["robustness"] |= {"strengths": ["1/255"], "attacks": ["bim_linf"], "images": 1}
-    detect["study"] |= {"pairs": 1, "ospa": [0.9]}
+    detect["study"] |= {"pairs": 1, "layers": [1], "ospa": [0.9]}
     detect["adaptive"] |= {"images": 1, "steps": 2, "restarts": 0, "strength": "2/255"}
     monkeypatch.setattr(news_mocks, "made_up_article", lambda n: Article(f"新闻{n}", "2025-01-01", ARTICLES[n].text))
     with news_mocks.mock_sites(60) as sites, serve(Download) as origin:
