@@ -1,6 +1,6 @@
 """One network for BERT, NEZHA and RoFormer, which differ only in how they treat position.
 
-transformers has dropped NEZHA, has no fused attention for RoFormer, and predicts at half this speed on a CPU.
+transformers has dropped NEZHA, has no fused attention for RoFormer, and with AVX-512 predicts at half this speed.
 """
 
 from collections.abc import Callable, Iterator
