@@ -6,7 +6,6 @@ paired tests need no WORK. A run that stands there with its present settings is 
 where it was. All runs take about a day on one core.
 """
 
-import json
 import time
 from dataclasses import dataclass, field
 from fnmatch import fnmatch
@@ -17,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.measure import RESULTS, hardware
+from benchmarks.measure import RESULTS, hardware, recorded
 from perturblab.core.console import print_json, run_script
 from perturblab.core.files import atomic_path, write_json
 from perturblab.events.data.datasets import SplitDataset, split_dataset
@@ -91,7 +90,7 @@ def main(data: Path, work: Path, only: list[str] | None = None, checkpoint: str 
         if only and not any(fnmatch(name, pattern) for pattern in only):
             continue
         settings = settle(run.system, run.settings).model_dump(mode="json", exclude_defaults=True)
-        if _recorded().get(name, {}).get("settings") != settings:
+        if recorded(RECORD.stem).get(name, {}).get("settings") != settings:
             figures = {"settings": settings, "seed": run.seed} | _train(name, run, data, work, checkpoint)
             _record(name, figures | _test(name, run, data, work) | {"hardware": hardware()})
     _compare()
@@ -168,13 +167,9 @@ def _tallies_file(name: str) -> Path:
     return RESULTS / "event_tallies" / f"{name.replace('/', '-')}.npy"
 
 
-def _recorded() -> dict[str, Any]:
-    return json.loads(RECORD.read_bytes()) if RECORD.is_file() else {}
-
-
 def _record(name: str, figures: dict[str, Any]) -> None:
     print_json({name: figures})
-    write_json(RECORD, _recorded() | {name: figures})
+    write_json(RECORD, recorded(RECORD.stem) | {name: figures})
 
 
 if __name__ == "__main__":

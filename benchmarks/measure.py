@@ -1,5 +1,6 @@
 """What all benchmarks share: a stopwatch, and a record that names the hardware."""
 
+import json
 import os
 import platform
 import sys
@@ -32,6 +33,12 @@ def record(name: str, figures: dict[str, Any]) -> None:
     figures = {"hardware": hardware(), **figures}
     print_json(figures)
     write_json(RESULTS / f"{name}.json", figures)
+
+
+def recorded(name: str) -> dict[str, Any]:
+    """What results/NAME.json holds, if it exists."""
+    path = RESULTS / f"{name}.json"
+    return json.loads(path.read_bytes()) if path.is_file() else {}
 
 
 def hardware() -> str:

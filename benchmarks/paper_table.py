@@ -1,11 +1,10 @@
-"""The CAM paper's Tables 1 and 2, on the weights nearest its own. A stopped run resumes."""
+"""The CAM paper's Tables 1 and 2, on the weights nearest its own. It is recorded attack by attack, and resumes."""
 
 import copy
 from pathlib import Path
-from typing import Any
 
 import perturblab as pl
-from benchmarks.measure import record
+from benchmarks.measure import record, recorded
 from perturblab.core.console import run_script
 from perturblab.core.runtime import choose_device
 from perturblab.settings.attacks import AttackSettings, TuningSettings
@@ -36,20 +35,23 @@ def main(
     """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on."""
     classifier = pl.load_classifier(model, tune_process(choose_device()))
     clean = clean_set(classifier, images, out / "clean", limit=2 * pairs, tuning_share=0)
-    pair_sets = {name: _pair_set(classifier, clean, name, pairs, out / name) for name in ATTACKS}
-    samples = BenchmarkImages(classifier, clean, pair_sets, SampleSizes(control_pairs=0), pairs).attacks
-    cache, table = ImageCache.for_model(classifier, out / "cache.npz"), dict[str, dict[str, Any]]()
-    for name in (name for name, options in NAMED_DETECTORS.items() if options["method"] == "cam"):
-        settings = DetectorSettings(method=name, options={"draws": draws, "masks": masks})
-        detector, strength = build_detector(classifier, settings), None
-        assert isinstance(detector, CamDetector)
-        detector.image_cache = cache
-        for attack, one in samples.items():
-            strength = detector.tune(one.twins, one.twins.labels, strength)
-            table.setdefault(name, {"note": detector.note})[attack] = outcome(detector, one, strength)
+    settings = {"data": clean.basis(0).data, "pairs": pairs, "draws": draws, "masks": masks}
+    earlier = recorded(f"paper_table-{model}")
+    columns = earlier["attacks"] if earlier.get("settings") == settings else {}
+    cache = ImageCache.for_model(classifier, out / "cache.npz")
+    for attack in (name for name in ATTACKS if name not in columns):
+        pair_set = _pair_set(classifier, clean, attack, pairs, out / attack)
+        samples = BenchmarkImages(classifier, clean, {attack: pair_set}, SampleSizes(control_pairs=0), pairs).attacks
+        column = {"pairs": pair_set.summary()}
+        for name in (name for name, options in NAMED_DETECTORS.items() if options["method"] == "cam"):
+            options = DetectorSettings(method=name, options={"draws": draws, "masks": masks})
+            detector = build_detector(classifier, options)
+            assert isinstance(detector, CamDetector)
+            detector.image_cache = cache
+            column[name] = outcome(detector, samples[attack]) | {"note": detector.note}
             cache.write(out / "cache.npz", unused=True)
-    attacks = {name: one.summary() for name, one in pair_sets.items()}
-    record(f"paper_table-{model}", {"data": clean.basis(0).data, "draws": draws, "attacks": attacks, "table": table})
+        columns[attack] = column
+        record(f"paper_table-{model}", {"settings": settings, "attacks": columns})
 
 
 def _pair_set(model: pl.Classifier, clean: CleanSet, name: str, pairs: int, out: Path) -> pl.PairSet:
