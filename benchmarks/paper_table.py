@@ -31,8 +31,13 @@ def main(
     pairs: int = 100,
     draws: int = 10,
     masks: int | None = None,
+    strength: list[str] | None = None,
 ) -> None:
-    """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on."""
+    """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on.
+
+    --strength, such as pgd_l2=0.38, takes an attack's from an earlier tuning.
+    """
+    known = {name: float(value) for name, value in (one.split("=") for one in strength or ())}
     classifier = pl.load_classifier(model, tune_process(choose_device()))
     clean = clean_set(classifier, images, out / "clean", limit=2 * pairs, tuning_share=0)
     settings = {"data": clean.basis(0).data, "pairs": pairs, "draws": draws, "masks": masks}
@@ -40,7 +45,7 @@ def main(
     columns = earlier["attacks"] if earlier.get("settings") == settings else {}
     cache = ImageCache.for_model(classifier, out / "cache.npz")
     for attack in (name for name in ATTACKS if name not in columns):
-        pair_set = _pair_set(classifier, clean, attack, pairs, out / attack)
+        pair_set = _pair_set(classifier, clean, attack, pairs, known.get(attack), out / attack)
         samples = BenchmarkImages(classifier, clean, {attack: pair_set}, SampleSizes(control_pairs=0), pairs).attacks
         column = {"pairs": pair_set.summary()}
         for name in (name for name, options in NAMED_DETECTORS.items() if options["method"] == "cam"):
@@ -54,14 +59,16 @@ def main(
         record(f"paper_table-{model}", {"settings": settings, "attacks": columns})
 
 
-def _pair_set(model: pl.Classifier, clean: CleanSet, name: str, pairs: int, out: Path) -> pl.PairSet:
+def _pair_set(
+    model: pl.Classifier, clean: CleanSet, name: str, pairs: int, strength: float | None, out: Path
+) -> pl.PairSet:
     if (out / "pairs.json").is_file() and "attempted" in (out / "pairs.json").read_text(encoding="utf-8"):
         return pl.PairSet(out, clean)
     tuned_on = copy.copy(clean)
     tuned_on.tuning = ~clean.tuning
     with seeded(0, model.device):
         attacker = Attacker(build_attack(model, AttackSettings(method=name)), tuned_on)
-        strength = tune(attacker, TuningSettings(images=pairs)).strength
+        strength = strength or tune(attacker, TuningSettings(images=pairs)).strength
     return pl.attack(model, clean, name, pairs=pairs, strength=strength, out=out)
 
 
