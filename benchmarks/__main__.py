@@ -21,7 +21,7 @@ RUNS = [
     "cw_attacks --images {}/nips17 --counts 12,4 --art-counts 2,1",
     "attack_peers --images {}/nips17",
     "l1_strength --images {}/nips17 --count 40",
-    "score_cam --images {}/nips17 --count 2",
+    "score_cam --images {}/nips17 --model resnet50.tv_in1k --count 4",
     "cam_table --images {}/nips17",
     "guard_speed {}/nips17",
     "commands",
