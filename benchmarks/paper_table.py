@@ -35,7 +35,8 @@ def main(
 ) -> None:
     """As in the paper, the strengths of attacks and of edits are tuned on the photos that they are reported on.
 
-    --strength, such as pgd_l2=0.38, takes an attack's from an earlier tuning.
+    --strength, such as pgd_l2=0.38, takes an attack's from an earlier tuning. An attack that the record already holds
+    for these pairs, draws and masks is passed over, whatever its strength: delete the record to measure anew.
     """
     known = {name: float(value) for name, value in (one.split("=") for one in strength or ())}
     classifier = pl.load_classifier(model, tune_process(choose_device()))
@@ -64,12 +65,16 @@ def _pair_set(
 ) -> pl.PairSet:
     if (out / "pairs.json").is_file() and "attempted" in (out / "pairs.json").read_text(encoding="utf-8"):
         return pl.PairSet(out, clean)
+    strength = strength or _tuned_strength(model, clean, name, pairs)
+    return pl.attack(model, clean, name, pairs=pairs, strength=strength, out=out)
+
+
+def _tuned_strength(model: pl.Classifier, clean: CleanSet, name: str, images: int) -> float:
     tuned_on = copy.copy(clean)
     tuned_on.tuning = ~clean.tuning
     with seeded(0, model.device):
         attacker = Attacker(build_attack(model, AttackSettings(method=name)), tuned_on)
-        strength = strength or tune(attacker, TuningSettings(images=pairs)).strength
-    return pl.attack(model, clean, name, pairs=pairs, strength=strength, out=out)
+        return tune(attacker, TuningSettings(images=images)).strength
 
 
 if __name__ == "__main__":
