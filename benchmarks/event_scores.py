@@ -12,9 +12,11 @@ from fnmatch import fnmatch
 from functools import cache
 from itertools import combinations
 from pathlib import Path
+from tempfile import gettempdir
 from typing import Any
 
 import numpy as np
+from filelock import FileLock
 
 from benchmarks.measure import RESULTS, hardware, recorded
 from perturblab.core.console import print_json, run_script
@@ -169,7 +171,8 @@ def _tallies_file(name: str) -> Path:
 
 def _record(name: str, figures: dict[str, Any]) -> None:
     print_json({name: figures})
-    write_json(RECORD, recorded(RECORD.stem) | {name: figures})
+    with FileLock(Path(gettempdir(), "perturblab-event-scores.lock")):  # runs may go side by side
+        write_json(RECORD, recorded(RECORD.stem) | {name: figures})
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from cssselect import HTMLTranslator, SelectorError
 from pydantic import AfterValidator, BeforeValidator, Field, StringConstraints, model_validator
 
 from perturblab.settings.base import Name, OptionalPath, Section
@@ -21,9 +20,11 @@ def host_of(url: str) -> str:
 
 
 def _check_selector(selector: str) -> str:
+    import turbohtml
+
     try:
-        HTMLTranslator().css_to_xpath(selector)
-    except SelectorError as error:
+        turbohtml.parse("").select(selector)
+    except ValueError as error:
         raise ValueError(f"not a CSS selector: {error}") from None
     return selector
 

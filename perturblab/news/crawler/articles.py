@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 
-from lxml.html import HtmlElement
+from turbohtml import Document
 
 from perturblab.news.crawler.archive import Archive, Visit
 from perturblab.news.crawler.fetch import Fetcher, FetchError, Page, link_base, resolve
@@ -113,7 +113,7 @@ class ArticleReader:
                 yield page
 
 
-def _next_page(tree: HtmlElement, page: Page, reading: Reading, site: Site) -> str | None:
+def _next_page(tree: Document, page: Page, reading: Reading, site: Site) -> str | None:
     base, read = link_base(tree, page), {page.url, reading.address, *reading.pages}
     links = [
         (url, says_next)

@@ -11,8 +11,8 @@ from typing import NamedTuple
 from urllib.parse import urljoin, urlsplit
 
 import requests
-from lxml.html import HtmlElement
 from protego import Protego
+from turbohtml import Document
 from urllib3.exceptions import InvalidHeader
 from urllib3.util import Retry, parse_url
 
@@ -104,9 +104,10 @@ def resolve(base: str, link: str) -> str | None:
     return None
 
 
-def link_base(tree: HtmlElement, page: Page) -> str:
+def link_base(tree: Document, page: Page) -> str:
     """The address that a page's links are relative to."""
-    return resolve(page.url, tree.xpath("string(//base/@href)")) or page.url
+    base = tree.select_one("base[href]")
+    return resolve(page.url, base.attr("href") or "" if base else "") or page.url
 
 
 class Fetcher:

@@ -61,5 +61,5 @@ def _links(page: Page, listing: Listing) -> Iterator[str | None]:
         links = [link.replace("&amp;", "&") for link in _QUOTED_ADDRESS.findall(script)]
     else:
         tree = parse(page.body, page.charset)
-        base, links = link_base(tree, page), [anchor.get("href") for anchor in tree.cssselect(listing.links)]
+        base, links = link_base(tree, page), [anchor.attr("href") for anchor in tree.select(listing.links)]
     return (resolve(base, link) for link in links if link)

@@ -1,11 +1,9 @@
 """An article's title, date and text: by a site's selectors, and by the general extractor where there are none."""
 
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from lxml.cssselect import CSSSelector
-from lxml.html import HtmlElement
+from turbohtml import Document, Element
 
 from perturblab.core.dates import find_date
 from perturblab.core.errors import InputError
@@ -50,42 +48,37 @@ def no_text(selectors: Selectors) -> NoArticle:
     return NoArticle("no article text" + (f" in {selectors.text!r}; has the layout changed?" if selectors.text else ""))
 
 
-def find_article(tree: HtmlElement, selectors: Selectors) -> Article:
+def find_article(tree: Document, selectors: Selectors) -> Article:
     """As `extract_article`, but the text may be empty. The tree is used up.
 
     A text selector that matches nothing is not made up for by the general extractor: that would hide a change of
     layout, and turn error pages into articles.
     """
-    if tree.find("body") is None:
+    if (body := tree.select_one("body")) is None:
         return Article("", None, "")
-    stamps = (e.get("content") or e.get("datetime") or e.text_content() for e in _select(tree, selectors.date))
+    stamps = (e.attr("content") or e.attr("datetime") or e.text for e in _select(tree, selectors.date))
     date = next(filter(None, map(find_date, stamps)), None) or general.find_date(tree)
     strip_unread(tree)
     if not selectors.text:
         strip_hidden(tree)
-    titles = (e.get("content") or " ".join(line.text for line in lines(e)) for e in _select(tree, selectors.title))
-    title = next(filter(None, titles), None) or general.find_title(tree)
+    titles = (e.attr("content") or " ".join(line.text for line in lines(e)) for e in _select(tree, selectors.title))
+    title = next(filter(None, titles), None) or general.find_title(tree, body)
     for element in _select(tree, selectors.drop):
-        element.clear(keep_tail=True)
+        element.clear()
     if selectors.text:
         part = [line for element in _outermost(_select(tree, selectors.text)) for line in lines(element)]
         if is_list(part):
             raise ListPage
         paragraphs = [line.text for line in part if not is_pager(line)]
     else:
-        paragraphs = general.find_paragraphs(tree, title)
+        paragraphs = general.find_paragraphs(tree, body, title)
     return Article(title, date, "\n".join(paragraphs))
 
 
-def _select(tree: HtmlElement, selector: str | None) -> list[HtmlElement]:
-    return _compile(selector)(tree) if selector else []
+def _select(tree: Document, selector: str | None) -> list[Element]:
+    return tree.select(selector) if selector else []
 
 
-@cache
-def _compile(selector: str) -> CSSSelector:
-    return CSSSelector(selector, translator="html")
-
-
-def _outermost(elements: list[HtmlElement]) -> list[HtmlElement]:
+def _outermost(elements: list[Element]) -> list[Element]:
     selected = set(elements)
-    return [element for element in elements if selected.isdisjoint(element.iterancestors())]
+    return [element for element in elements if selected.isdisjoint(element.ancestors)]

@@ -5,19 +5,20 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import turbohtml
-from lxml import etree, html
-from lxml.html import HtmlElement
+from turbohtml import Document, Element, Text
 from turbohtml.detect import detect
 
-_BLOCKS = html.defs.block_tags - {"del", "ins", "td", "th"} | {
-    *("article", "aside", "body", "br", "details", "figcaption", "figure", "footer", "header", "main", "nav", "section")
-}
-_UNREAD = ("script", "style", "noscript", "template", "iframe", "svg", "video", "audio", "select", "textarea", "button")
+_BLOCKS = frozenset(
+    {"address", "article", "aside", "blockquote", "body", "br", "caption", "center", "col", "colgroup", "dd", "details"}
+    | {"dir", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5"}
+    | {"h6", "header", "hr", "legend", "li", "main", "menu", "nav", "ol", "optgroup", "option", "p", "pre", "section"}
+    | {"table", "tbody", "tfoot", "thead", "tr", "ul"}
+)
+_UNREAD = "script, style, noscript, template, iframe, svg, video, audio, select, textarea, button"
 _SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\u200b\ufeff\ufffe\uffff]")
 _HIDDEN = re.compile(r"display\s*:\s*none")
-_ONE_CLASS = etree.ElementDefaultClassLookup(element=HtmlElement)
-"""lxml.html's own lookup calls Python for each element, to give forms their classes."""
+_LONGEST_POP_UP = 200
 
 
 class NoArticle(Exception):
@@ -31,18 +32,18 @@ class ListPage(NoArticle):
 
 class Line(NamedTuple):
     text: str
-    block: HtmlElement
+    block: Element
     """The innermost block or table cell that the line starts in."""
     linked: int
     """How many of its characters are inside links."""
 
 
-def parse(page: bytes, charset: str | None = None) -> HtmlElement:
+def parse(page: bytes, charset: str | None = None) -> Document:
     """Decode and repair a page as a browser does. `charset` is the one that its server named."""
-    markup = turbohtml.parse(page, encoding=_charset(page, charset), detect_encoding=True, positions=False).serialize()
-    parser = html.HTMLParser(encoding="utf-8", remove_comments=True, remove_pis=True, huge_tree=True)
-    parser.set_element_class_lookup(_ONE_CLASS)
-    return html.document_fromstring(markup.encode(), parser)
+    encoding = _charset(page, charset)
+    return turbohtml.parse(
+        page, encoding=encoding, detect_encoding=True, positions=False, allow_declarative_shadow_roots=False
+    )
 
 
 def _charset(page: bytes, served: str | None) -> str | None:
@@ -55,41 +56,52 @@ def _charset(page: bytes, served: str | None) -> str | None:
     return "gbk" if declared == "UTF-8" else declared if served else None
 
 
-def strip_unread(tree: HtmlElement) -> None:
+def strip_unread(tree: Document) -> None:
     """Remove scripts, players and controls, whose text is not for reading."""
-    etree.strip_elements(tree, *_UNREAD, with_tail=False)
+    tree.remove(_UNREAD)
 
 
-def strip_hidden(tree: HtmlElement) -> None:
+def strip_hidden(tree: Document) -> None:
     """Empty hidden boxes, such as pop-ups. A long one stays: it may be the article, waiting for a script to show it."""
-    for element in tree.xpath("//body//*[contains(@style, 'none')][string-length(normalize-space()) < 200]"):
-        if _HIDDEN.search(element.get("style", "")):
-            element.clear(keep_tail=True)
+    for element in tree.select("body [style*=none]"):
+        if _HIDDEN.search(element.attr("style") or "") and len(tidy(element.text)) < _LONGEST_POP_UP:
+            element.clear()
 
 
 def tidy(text: str) -> str:
     return _SPACES.sub(" ", _INVISIBLE.sub("", text)).strip()
 
 
-def lines(root: HtmlElement) -> Iterator[Line]:
+def lines(root: Element) -> Iterator[Line]:
     """The non-empty lines under `root`. Inline markup breaks no line, and a table row is one line."""
     pieces: list[str] = []
     blocks, open_links, linked, start = [root], 0, 0, None
-    for event, element in etree.iterwalk(root, events=("start", "end")):
-        opening, is_cell = event == "start", element.tag in ("td", "th")
-        is_block = element.tag in _BLOCKS or element is root
+    for node, opening in _walk(root):
+        if isinstance(node, Text):
+            pieces.append(text := node.data)
+            linked += len(text.strip()) if open_links else 0
+            if start is None and not text.isspace():
+                start = blocks[-1]
+            continue
+        is_block, is_cell = node.tag in _BLOCKS or node == root, node.tag in ("td", "th")
         if is_block:
             if start is not None and (line := tidy("".join(pieces))):
                 yield Line(line, start, linked)
             pieces, linked, start = [], 0, None
         elif is_cell:
             pieces.append(" ")
-        elif element.tag == "a" and element.get("href") is not None:
+        elif node.tag == "a" and node.attr("href") is not None:
             open_links += 1 if opening else -1
         if is_block or is_cell:
-            blocks.append(element) if opening else blocks.pop()
-        if text := element.text if opening else element.tail:
-            pieces.append(text)
-            linked += len(text.strip()) if open_links else 0
-            if start is None and not text.isspace():
-                start = blocks[-1]
+            blocks.append(node) if opening else blocks.pop()
+
+
+def _walk(root: Element) -> Iterator[tuple[Element | Text, bool]]:
+    """Each text, and each element as it opens and as it closes."""
+    pending: list[tuple[Element | Text, bool]] = [(root, True)]
+    while pending:
+        node, opening = step = pending.pop()
+        yield step
+        if opening and isinstance(node, Element):
+            pending.append((node, False))
+            pending += [(child, True) for child in reversed(node.children) if isinstance(child, (Element, Text))]

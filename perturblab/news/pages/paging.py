@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
-from lxml.html import HtmlElement
+from turbohtml import Document
 
 from perturblab.news.pages.markup import Line, tidy
 
 _NEXT = re.compile(r"\W*(?:[下后後]一?[页頁]|next(?: page)?)\W*", re.IGNORECASE)
 _PAGER = re.compile(
-    r"(?:[\W\d]|[上下前后後]一?[页頁]|[首尾末][页頁]|[第共页頁]|(?:阅读|显示|查看|余下)?全文|next|prev(?:ious)?|page)+",
+    r"(?:[\W\d]|[上下前后後]一?[页頁]|[首尾末][页頁]|[第共页頁]|(?:阅读|显示|查看|余下)?全文|next|prev(?:ious)?|page)++",
     re.IGNORECASE,
 )
 # TRS, the publishing system of many Chinese state sites, draws its pager by this call: count, index, name, extension.
@@ -23,14 +23,13 @@ _LONGEST_TEASER = 300
 _SENTENCE_END = re.compile(r"。|\.(?:\s|$)")
 
 
-def pager_links(tree: HtmlElement) -> Iterator[tuple[str, bool]]:
+def pager_links(tree: Document) -> Iterator[tuple[str, bool]]:
     """Each link that may turn the page, and whether it says "next page"; the others are numbers, arrows or pictures."""
-    for anchor in tree.iter("a"):
-        label = anchor.text_content() if len(anchor) else anchor.text  # a page has hundreds, and that call is slow
-        if (not label or _PAGER.fullmatch(label)) and (link := anchor.get("href")) is not None:
-            yield link, bool(label and _NEXT.fullmatch(tidy(label)))
-    for script in tree.iter("script"):
-        for count, index, name, extension in _SCRIPT_PAGER.findall(script.text or ""):
+    for anchor in tree.select("a[href]"):
+        if not (label := anchor.text) or _PAGER.fullmatch(label):
+            yield anchor.attr("href") or "", bool(_NEXT.fullmatch(tidy(label)))
+    for script in tree.select("script"):
+        for count, index, name, extension in _SCRIPT_PAGER.findall(script.text):
             if int(index) + 1 < int(count):
                 yield f"{name}_{int(index) + 1}.{extension}", False
 
