@@ -24,7 +24,7 @@ RUNS = [
     "score_cam --images {}/nips17 --model resnet50.tv_in1k --count 4",
     "cam_table --images {}/nips17",
     "guard_speed {}/nips17",
-    "commands",
+    "interfaces {}",
     "report_page",
 ]
 

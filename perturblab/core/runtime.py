@@ -3,6 +3,7 @@
 import os
 import random
 from contextlib import AbstractContextManager, nullcontext
+from functools import cache
 
 import numpy as np
 import torch
@@ -29,6 +30,12 @@ def has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+@cache
+def prefers_onednn() -> bool:
+    """For float32 products. MKL, torch's default, is a sixth faster on Intel's CPUs, and far slower on AMD's."""
+    return torch.backends.mkldnn.is_available() and "Intel" not in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 def with_float64(device: torch.device) -> torch.device:

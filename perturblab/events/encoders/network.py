@@ -1,6 +1,6 @@
 """One network for BERT, NEZHA and RoFormer, which differ only in how they treat position.
 
-transformers has dropped NEZHA, has no fused attention for RoFormer, and with AVX-512 predicts at half this speed.
+transformers has dropped NEZHA, and has no fused attention for RoFormer.
 """
 
 from collections.abc import Callable, Iterator
@@ -15,12 +15,11 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from perturblab.core.errors import InputError
-from perturblab.core.runtime import attention_kernels, has_bfloat16
+from perturblab.core.runtime import attention_kernels, has_bfloat16, prefers_onednn
 from perturblab.events.encoders.attention import Dropout, PlainAttention, RelativeAttention, RotaryAttention
 from perturblab.events.encoders.base import Checkpoint, Encoder
 from perturblab.events.encoders.weights import read_weights
 
-_HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _ACTIVATIONS: dict[str, Callable[[], nn.Module]] = {
     "gelu": nn.GELU,
     "gelu_new": partial(nn.GELU, "tanh"),
@@ -50,10 +49,10 @@ class NetworkConfig(BaseModel):
 
 
 class Linear(nn.Linear):
-    """Predicts on a CPU through oneDNN, whose float32 product is up to twice as fast as the default's."""
+    """Predicts on a CPU through oneDNN, where that is faster."""
 
     def forward(self, features: Tensor) -> Tensor:
-        if _HAS_ONEDNN and features.is_cpu and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")):
+        if features.is_cpu and prefers_onednn() and not (torch.is_grad_enabled() or torch.is_autocast_enabled("cpu")):
             return torch.ops.mkldnn._linear_pointwise(features, self.weight, self.bias, "none", [], "")
         return super().forward(features)
 

@@ -25,8 +25,10 @@ from perturblab.settings.events import Plugins
 MAX_CHARACTERS = 10_000_000
 """Of one text."""
 
-_BATCH_TOKENS = {"cpu": 1024, "mps": 4096, "cuda": 32768}
-_POOLED_BATCHES = 32
+_BATCH_TOKENS = {"cpu": 8192, "mps": 4096, "cuda": 32768}
+_CPU_ROWS = 24
+"""With more, Viterbi's scores for hundreds of tags leave the caches."""
+_POOLED_BATCHES = 8
 _POOLED_RECORDS = 8192
 
 
@@ -113,7 +115,8 @@ class Extractor:
 
         def read_next(tokens: int) -> None:
             done = len(found)
-            batch = order[done : done + max(1, tokens // (len(windows[order[done]].ids) + 2))]
+            rows = max(1, tokens // (len(windows[order[done]].ids) + 2))
+            batch = order[done : done + (min(rows, _CPU_ROWS) if self.model.device.type == "cpu" else rows)]
             found.update(zip(batch, self.model.predict([windows[index] for index in batch]), strict=True))
 
         with _evaluating(self.model):

@@ -1,11 +1,12 @@
 """An encoder and a head as one module over batches of windows."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import torch
 from pydantic import BaseModel, Field, PositiveInt
 from torch import Tensor, nn
+from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from perturblab.core.runtime import has_bfloat16
@@ -17,6 +18,7 @@ from perturblab.events.models.skipping import Skipping
 from perturblab.events.models.windows import TokenEvent, Window, cut
 from perturblab.settings.events import HEADS, Plugins, named_class
 
+_CACHED_TOKENS = 1024
 _IMITATION = 0.4
 """The weight of a token's mean squared difference from a teacher's features, beside the head's loss."""
 _PIECE_OVERLAP = 1 / 16
@@ -95,7 +97,17 @@ class EventModel(nn.Module):
     @torch.no_grad()
     def predict(self, windows: Sequence[Window]) -> list[list[TokenEvent]]:
         batch = self.batch(windows)
-        return self.head.decode(*_by_window(batch, self._encode(batch)), windows)
+        hidden = torch.cat([*self._encode_in_parts(batch)]) if batch.ids.is_cpu else self._encode(batch)
+        return self.head.decode(*_by_window(batch, hidden), windows)
+
+    def _encode_in_parts(self, batch: WindowBatch) -> Iterator[Tensor]:
+        """On a CPU an encoder is fastest on what fits the caches, while a head's loop over tokens wants many rows."""
+        width = batch.ids.shape[1]
+        rows = max(1, _CACHED_TOKENS // width)
+        for ids, mask in zip(batch.ids.split(rows), batch.mask.split(rows), strict=True):
+            length = int(mask.sum(1).max())
+            hidden = self._encode(batch._replace(ids=ids[:, :length], mask=mask[:, :length]))
+            yield functional.pad(hidden, (0, 0, 0, width - length))
 
     def _encode(self, batch: WindowBatch, shift: Tensor | None = None) -> Tensor:
         """Only the encoder runs in bfloat16, which needs no loss scaling; heads stay in float32.

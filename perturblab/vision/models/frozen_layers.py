@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from perturblab.core.runtime import prefers_onednn
+
 _HAS_ONEDNN = torch.backends.mkldnn.is_available()
 _ONEDNN_ACTIVATIONS = {None: ("none", []), float("inf"): ("relu", []), 6.0: ("hardtanh", [0.0, 6.0])}
 
@@ -70,7 +72,7 @@ class FrozenLinear(nn.Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         is_plain = x.is_cpu and x.dtype == torch.float32 and not torch.is_autocast_enabled("cpu")
-        if _HAS_ONEDNN and is_plain and x.ndim > 2 and x.numel():  # a classifier's last layer gains nothing
+        if is_plain and prefers_onednn() and x.ndim > 2 and x.numel():  # a classifier's last layer gains nothing
             return _OneDnnLinear.apply(x, self.weight, self.bias)
         return super().forward(x)
 
