@@ -10,7 +10,7 @@ repro: install  ## Run the pipeline and show its main tables.
 	@cat work/report/summary.txt
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses=auto --maxprocesses=4 --dist=loadfile
 
 lint: install
 	$(BIN)/ruff check .
