@@ -27,7 +27,7 @@ def _skip_last_collection() -> None:
 def share_busy_cores() -> None:
     """Call it before torch loads. On Linux its threads spin while they wait for each other.
 
-    That is quickest on an idle machine, and 10 to 60 times slower beside one other busy program.
+    That is quickest on an idle machine, and 10 to 80 times slower beside one other busy program.
     """
     if sys.platform == "linux" and int(_LOAD.read_text().split()[3].partition("/")[0]) > 1:  # tasks running now
         os.environ.setdefault("GOMP_SPINCOUNT", "1000")
