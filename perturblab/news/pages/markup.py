@@ -5,15 +5,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import turbohtml
+from lxml.html import defs
 from turbohtml import Document, Element, Text
 from turbohtml.detect import detect
 
-_BLOCKS = frozenset(
-    {"address", "article", "aside", "blockquote", "body", "br", "caption", "center", "col", "colgroup", "dd", "details"}
-    | {"dir", "div", "dl", "dt", "fieldset", "figcaption", "figure", "footer", "form", "h1", "h2", "h3", "h4", "h5"}
-    | {"h6", "header", "hr", "legend", "li", "main", "menu", "nav", "ol", "optgroup", "option", "p", "pre", "section"}
-    | {"table", "tbody", "tfoot", "thead", "tr", "ul"}
-)
+_BLOCKS = defs.block_tags - {"del", "ins", "td", "th"} | {
+    *("article", "aside", "body", "br", "details", "figcaption", "figure", "footer", "header", "main", "nav", "section")
+}
 _UNREAD = "script, style, noscript, template, iframe, svg, video, audio, select, textarea, button"
 _SPACES = re.compile(r"[ \t\r\n\f\xa0]+")
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b\x0e-\x1f\u200b\ufeff\ufffe\uffff]")
