@@ -58,7 +58,7 @@ TABLE4: dict[str, tuple[str, dict[str, Any]]] = {
 }
 BASELINES = "bert_crf", "roformer_crf"
 WHOLE = {"max_tokens": 2048}
-DEEP = ON_CPU | SENTENCES | {"learning_rate": 6e-5, "epochs": 3, "evaluations": 6}
+DEEP = ON_CPU | SENTENCES | {"learning_rate": 6e-5, "frozen_layers": -8, "epochs": 2, "evaluations": 2}
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ RUNS = {
     },
     **{f"duee/{name}": Run("duee", system, CONVERGED | SENTENCES | own) for name, (system, own) in TABLE4.items()},
     "duee_deep/bert_crf": Run("duee", "bert_crf", DEEP),
-    "duee_deep/recipe": Run("duee", "exercises", DEEP | {"head": "event", "layers": None, "frozen_layers": 0}),
+    "duee_deep/recipe": Run("duee", "exercises", DEEP | {"head": "event", "skip": False}),
 }
 
 
