@@ -3,7 +3,8 @@
 DATA holds jsee817/, jsee/, duee/ and news/huanqiu.jsonl. WORK keeps models and predictions. Each score enters
 results/event_scores.json as soon as it is known, and its tallies by document enter results/event_tallies, so that the
 paired tests need no WORK. A run that stands there with its present settings is not repeated, and a killed one goes on
-where it was. All runs take about a day on one core.
+where it was.
+All runs take about a day on one core with bfloat16. Several processes may share WORK and the record.
 """
 
 import time
@@ -28,7 +29,7 @@ from perturblab.events.models.extractor import Extractor
 from perturblab.events.models.tuning import tune_process
 from perturblab.events.scoring import score
 from perturblab.events.scoring.scores import answers_to, count, read_gold
-from perturblab.events.scoring.statistics import Tallies, holm, paired_test
+from perturblab.events.scoring.statistics import TEST_RESAMPLES, Tallies, holm, interval, paired_test, rates
 from perturblab.events.training import trainer
 from perturblab.events.training.adaptation import adapt
 from perturblab.events.training.seen import Seen
@@ -148,14 +149,17 @@ def _scores(gold: list[Record], found: list[Record]) -> dict[str, Any]:
 
 
 def _compare() -> None:
-    """Paired tests within each group of runs, over the seeds that have run."""
-    groups: dict[str, dict[str, list[Tallies]]] = {}
+    """Means and paired tests within each group of runs, over the seeds that have run."""
+    groups: dict[str, dict[str, list[str]]] = {}
     for name in RUNS:
         if "/" in name and _tallies_file(name).is_file():
             group, system, *_ = name.split("/")
-            groups.setdefault(group, {}).setdefault(system, []).append(np.load(_tallies_file(name)))
-    for group, seeds in groups.items():
-        runs = {system: np.concatenate(tallies) for system, tallies in seeds.items()}
+            groups.setdefault(group, {}).setdefault(system, []).append(name)
+    for group, systems in groups.items():
+        runs = {system: np.concatenate([*map(np.load, map(_tallies_file, names))]) for system, names in systems.items()}
+        for system, names in systems.items():
+            if len(names) > 1:
+                _record(f"{group}: {system}", _over_seeds(names, runs[system]))
         tests = {
             f"{group}: {system} against {other}": paired_test(runs[system], runs[other], 0, 0)
             for other, system in combinations(runs, 2)
@@ -163,6 +167,11 @@ def _compare() -> None:
         }
         for name, adjusted in zip(tests, holm([test["p_value"] for test in tests.values()]), strict=True):
             _record(name, tests[name] | {"p_holm": adjusted})
+
+
+def _over_seeds(names: list[str], tallies: Tallies) -> dict[str, float]:
+    dev_f1 = float(np.mean([max(recorded(RECORD.stem)[name]["dev_f1"]) for name in names]))
+    return {"seeds": len(names), "dev_f1": dev_f1} | rates(tallies) | interval(tallies, TEST_RESAMPLES, 0)
 
 
 def _tallies_file(name: str) -> Path:

@@ -106,16 +106,20 @@ def steps(scratch: Path, rehearse: bool) -> dict[str, Step]:
 
 def run(planned: dict[str, Step], scratch: Path, out: Path, deadline: float) -> dict[str, Any]:
     """The record is written after each step, so that a machine which is taken away leaves what it had done."""
+
+    def portable(text: str) -> str:
+        return text.replace(f"{scratch}/", "").replace(f"{scratch.name}/", "")
+
     record: dict[str, Any] = {}
     for name, step in planned.items():
         results, started = scratch / "results" / name, time.monotonic()
         paths = os.pathsep.join(filter(None, [str(ROOT), str(scratch / "site"), os.environ.get("PYTHONPATH")]))
         environment = os.environ | {"PYTHONPATH": paths, "HF_HUB_OFFLINE": "1", "PERTURBLAB_RESULTS": str(results)}
         status, output = _execute(step.arguments, environment, min(step.seconds, deadline - started))
-        figures = {path.stem: json.loads(path.read_bytes()) for path in results.glob("*.json")}
+        figures = {path.stem: json.loads(portable(path.read_text("utf-8"))) for path in results.glob("*.json")}
         record[name] = {"status": status, "seconds": round(time.monotonic() - started, 1), **figures}
         if status != "passed" or not figures:
-            record[name]["output"] = output.replace(str(scratch), "").splitlines()[-200:]
+            record[name]["output"] = portable(output).splitlines()[-200:]
         print(f"{name}: {status}", file=sys.stderr)
         draft = out.with_name(f".partial-{out.name}")
         draft.write_text(json.dumps(record, indent=2, ensure_ascii=False), encoding="utf-8")
