@@ -104,6 +104,7 @@ def test_sampled_score_cam_gives_the_cpus_weights():
     ],
     ids=lambda system: system["encoder"],
 )
+@pytest.mark.usefixtures("equal_reruns")
 def test_training_on_the_device_repeats_and_its_model_extracts_as_on_the_cpu(system, tmp_path):
     write_checkpoint(tmp_path / "tiny", spread=0.1)
     settings = QUICK.model_dump(exclude_defaults=True) | {"max_steps": 3, "evaluations": 1, "mixed_precision": False}

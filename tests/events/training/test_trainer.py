@@ -61,6 +61,7 @@ def test_the_papers_other_systems_learn(run, tmp_path, system, device):
 
 @pytest.mark.parametrize("device", DEVICES)
 @pytest.mark.parametrize("head", ["crf", "span"])
+@pytest.mark.usefixtures("equal_reruns")
 def test_a_killed_run_goes_on_to_the_same_weights(run, tmp_path, steps, head, device):
     options = {"head": head, "fgm": FgmSettings(), "device": device}
     whole = run("whole", **options)
