@@ -79,9 +79,13 @@ class Learner:
             return holds
         return bool(self.accelerator.reduce(torch.tensor(float(holds), device=self.model.device)))
 
+    @torch.no_grad()
     def _swap_average(self) -> None:
+        """In place: cuDNN wants an LSTM's weights to stay in their one block of memory."""
         for weight, average in zip(self._learning, self.average, strict=False):
-            weight.data, average.data = average.data, weight.data
+            held = weight.clone()
+            weight.copy_(average)
+            average.copy_(held)
 
     def _gradients(self, windows: Sequence[Window], in_a_pass: int) -> Tensor:
         self.optimizer.zero_grad()  # of a pass that ran out of memory
