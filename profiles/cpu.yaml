@@ -34,7 +34,7 @@ events:
     bert_crf: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 3, head: crf}
     nezha_crf: {encoder: nezha, layers: 3, adapt: {steps: 1200}, head: crf}
     roformer_crf: {encoder: roformer, layers: 3, adapt: {steps: 1200}, head: crf}
-    roformer_fc: {encoder: roformer, layers: 3, adapt: {steps: 1200}, head: crf, fgm: {epsilon: 0.5}}
+    roformer_fc: {encoder: roformer, layers: 3, adapt: {steps: 1200}, head: crf, fgm: {epsilon: 0.15}}
     span: {encoder: bert, checkpoint: google-bert/bert-base-chinese, layers: 3, head: span, threshold: 0.25}
   unlabelled: work/news/corpus.jsonl
   training:
