@@ -3,8 +3,7 @@
 DATA holds jsee817/, jsee/, duee/ and news/huanqiu.jsonl. WORK keeps models and predictions. Each score enters
 results/event_scores.json as soon as it is known, and its tallies by document enter results/event_tallies, so that the
 paired tests need no WORK. A run that stands there with its present settings is not repeated, and a killed one goes on
-where it was.
-All runs take about a day on one core with bfloat16. Several processes may share WORK and the record.
+where it was. All runs take about a day on one core with bfloat16. Several processes may share WORK and the record.
 """
 
 import time
@@ -155,11 +154,13 @@ def _compare() -> None:
         if "/" in name and _tallies_file(name).is_file():
             group, system, *_ = name.split("/")
             groups.setdefault(group, {}).setdefault(system, []).append(name)
+    record = recorded(RECORD.stem)
     for group, systems in groups.items():
-        runs = {system: np.concatenate([*map(np.load, map(_tallies_file, names))]) for system, names in systems.items()}
+        runs: dict[str, Tallies] = {}
         for system, names in systems.items():
+            runs[system] = np.concatenate([np.load(_tallies_file(name)) for name in names])
             if len(names) > 1:
-                _record(f"{group}: {system}", _over_seeds(names, runs[system]))
+                _record(f"{group}: {system}", _over_seeds([record[name]["dev_f1"] for name in names], runs[system]))
         tests = {
             f"{group}: {system} against {other}": paired_test(runs[system], runs[other], 0, 0)
             for other, system in combinations(runs, 2)
@@ -169,9 +170,9 @@ def _compare() -> None:
             _record(name, tests[name] | {"p_holm": adjusted})
 
 
-def _over_seeds(names: list[str], tallies: Tallies) -> dict[str, float]:
-    dev_f1 = float(np.mean([max(recorded(RECORD.stem)[name]["dev_f1"]) for name in names]))
-    return {"seeds": len(names), "dev_f1": dev_f1} | rates(tallies) | interval(tallies, TEST_RESAMPLES, 0)
+def _over_seeds(dev_curves: list[list[float]], tallies: Tallies) -> dict[str, float]:
+    dev_f1 = float(np.mean([max(curve) for curve in dev_curves]))
+    return {"seeds": len(tallies), "dev_f1": dev_f1} | rates(tallies) | interval(tallies, TEST_RESAMPLES, 0)
 
 
 def _tallies_file(name: str) -> Path:
